@@ -1,0 +1,51 @@
+"""What is recorded about one run's designs."""
+
+import numpy as np
+
+from mbolab.bench.problem import Problem
+from mbolab.bench.space import Array, Space, first_occurrences
+
+_BLOCK = 250_000  # distances held at once; small enough to stay in the processor's cache
+
+
+def summarize(problem: Problem, designs: Array, scores: Array) -> dict[str, float | None]:
+    return {
+        "best": float(scores.max()),
+        "median": float(np.median(scores)),
+        "distinct": len(first_occurrences(designs)),
+        "diversity": diversity(problem.space, designs),
+        "novelty": novelty(problem.space, designs, problem.x),
+    }
+
+
+def diversity(space: Space, designs: Array) -> float | None:
+    """The mean distance between two of the designs (Yun et al. 2024, equation 13)."""
+    n = len(designs)
+    if n < 2:
+        return None
+    step = max(1, _BLOCK // designs.size)
+    total = sum(space.distance(designs[start : start + step, None], designs).sum() for start in range(0, n, step))
+    return float(total) / (n * (n - 1))
+
+
+def novelty(space: Space, designs: Array, known: Array) -> float | None:
+    """The mean distance from a design to the nearest known row."""
+    if not len(known):
+        return None
+    return float(space.distance(designs, known[nearest(space, designs, known)]).mean())
+
+
+def nearest(space: Space, designs: Array, known: Array) -> np.ndarray:
+    """For each design, the index of the nearest row of `known`."""
+    origin = space.embed(known[:1])  # measuring from a row keeps large offsets from swamping the differences
+    points = space.embed(designs) - origin
+    best, index = np.full(len(designs), np.inf), np.zeros(len(designs), dtype=int)
+    step = max(1, _BLOCK // len(designs))
+    for start in range(0, len(known), step):
+        rows = space.embed(known[start : start + step]) - origin
+        gaps = points @ (-2 * rows.T)
+        gaps += np.einsum("ij,ij->i", rows, rows)
+        closest = gaps.argmin(axis=1)
+        gap = gaps[np.arange(len(gaps)), closest]
+        index, best = np.where(gap < best, start + closest, index), np.minimum(gap, best)
+    return index
