@@ -1,0 +1,43 @@
+"""The registry of methods.
+
+A method's module imports torch only inside `fit` and `propose`, so that listing and planning stay quick.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mbolab.bench import Method
+from mbolab.bench.plugins import Catalog
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+BUILT_IN = {
+    "random": "mbolab.methods.uniform:Random",
+    "screen": "mbolab.methods.screen:Screen",
+    "grad-ascent": "mbolab.methods.grad_ascent:GradAscent",
+    "cma-es": "mbolab.methods.cma_es:CmaEs",
+    "gtg": "mbolab.methods.gtg.method:Gtg",
+}
+
+
+def method_catalog(plugins: Iterable[str | Path] = ()) -> Catalog[Method]:
+    return Catalog(Method, BUILT_IN, plugins)  # type: ignore[type-abstract]
+
+
+def list_methods(plugins: Iterable[str | Path] = ()) -> "pd.DataFrame":
+    """A row for each method."""
+    return method_catalog(plugins).table()
+
+
+def method_settings(name: str, plugins: Iterable[str | Path] = ()) -> "pd.DataFrame":
+    """A row for each setting of a method, with the stage that it changes."""
+    import pandas as pd
+
+    method = method_catalog(plugins)[name].load()
+    stages = {"fit": method.FitSettings, "propose": method.ProposeSettings}
+    table = pd.concat(
+        [settings.describe().assign(stage=stage) for stage, settings in stages.items()], ignore_index=True
+    )
+    return table[["setting", "stage", "default", "meaning"]]

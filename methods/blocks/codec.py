@@ -1,0 +1,67 @@
+"""Designs as vectors of real numbers, and back."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mbolab.bench import Array, Space
+
+MIX = 0.6  # Design-Bench's share of one-hot in a category's probabilities; the rest is uniform
+
+
+class Codec:
+    """Numbers come first, then C - 1 logits for each variable of C categories, as in Design-Bench.
+
+    Features are scaled over `rows`: to mean 0 and deviation 1 (`standard`), or to [-1, 1] (`range`). A number that is
+    constant over `rows` is decoded as that constant, since nothing is known about changing it.
+    """
+
+    def __init__(self, space: Space, rows: Array, scaling: Literal["standard", "range"] = "standard") -> None:
+        self.space = space
+        self.numbers = np.flatnonzero(~space.is_categorical)
+        self.categories = {int(j): int(space.high[j]) + 1 for j in np.flatnonzero(space.is_categorical)}
+        raw = self._features(rows)
+        low, high = raw.min(axis=0), raw.max(axis=0)
+        self.centre, spread = (
+            (raw.mean(axis=0), raw.std(axis=0)) if scaling == "standard" else ((low + high) / 2, (high - low) / 2)
+        )
+        self.frozen = (low == high) & (np.arange(len(low)) < len(self.numbers))
+        self.centre = np.where(low == high, low, self.centre)
+        self.scale = np.where(low == high, 1.0, spread)
+        self.dim = len(self.centre)
+
+    def _features(self, x: ArrayLike) -> Array:
+        designs = np.asarray(x, dtype=float)
+        parts = [designs[:, self.numbers]]
+        for column, size in self.categories.items():
+            index = designs[:, column, None]
+            # log p(c) - log p(0), which takes only three values
+            parts.append(np.log1p(MIX * size / (1 - MIX)) * (1.0 * (index == np.arange(1, size)) - (index == 0)))
+        return np.hstack(parts)
+
+    def encode(self, x: ArrayLike) -> NDArray[np.float32]:
+        return ((self._features(x) - self.centre) / self.scale).astype(np.float32)
+
+    def decode(self, features: ArrayLike) -> Array:
+        """The nearest legal designs. Each category is the one with the highest logit."""
+        raw = np.where(self.frozen, 0, np.asarray(features, dtype=float)) * self.scale + self.centre
+        if not np.isfinite(raw).all():
+            raise FloatingPointError("the model produced values that are not finite")  # argmax would hide them
+        x = np.empty((len(raw), self.space.dim))
+        x[:, self.numbers] = raw[:, : (start := len(self.numbers))]
+        for column, size in self.categories.items():
+            x[:, column] = np.pad(raw[:, start : start + size - 1], ((0, 0), (1, 0))).argmax(axis=1)
+            start += size - 1
+        return self.space.legalize(x)
+
+    def limits(self) -> tuple[Array, Array]:
+        """The task's hard limits, as features. Logits have none."""
+        low, high = np.full(self.dim, -np.inf), np.full(self.dim, np.inf)
+        low[: len(self.numbers)], high[: len(self.numbers)] = (
+            self.space.hard_low[self.numbers],
+            self.space.hard_high[self.numbers],
+        )
+        return np.where(self.frozen, 0, (low - self.centre) / self.scale), np.where(
+            self.frozen, 0, (high - self.centre) / self.scale
+        )

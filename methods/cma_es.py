@@ -1,0 +1,67 @@
+"""CMA-ES (Hansen 2016) on a surrogate, as in Design-Bench (Trabucco, Geng, Kumar and Levine, ICML 2022)."""
+
+from typing import TYPE_CHECKING
+
+from numpy.typing import ArrayLike
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from mbolab.bench import Array, Context, Method, Problem, Settings
+from mbolab.methods.blocks.cma import cma_es, fold
+from mbolab.methods.blocks.selection import best_first
+from mbolab.methods.blocks.settings import GPU_SHARE, SurrogateSettings
+
+if TYPE_CHECKING:
+    from mbolab.methods.blocks.surrogate import Surrogate
+
+
+class CmaEs(Method):
+    """One CMA-ES run from each of the best rows, on the mean of a small ensemble (Trabucco et al. 2022).
+
+    Departures from Design-Baselines:
+    - Points are mirrored into the task's hard limits, and a column that is constant in the data stays so.
+    - Every run takes all its generations, and samples through a Cholesky factor of its covariance.
+    - Batches are drawn from each member's bootstrap sample, in place of weighting each row by its count.
+    - No rows are held out, since the original only logs its validation loss.
+    - `quick` has a higher and decaying rate, and a cap on training steps.
+    """
+
+    name = "cma-es"
+    resources = GPU_SHARE
+    presets = {"paper": {"max_steps": None, "learning_rate": 1e-3, "schedule": "constant"}}
+
+    class FitSettings(SurrogateSettings):
+        hidden: tuple[PositiveInt, ...] = (256,)
+        """The widths of each member's hidden layers."""
+        members: PositiveInt = 5
+        """Networks in the ensemble."""
+        batch_size: PositiveInt = 100
+        """Rows in each step."""
+
+    class ProposeSettings(Settings):
+        sigma: PositiveFloat = 0.5
+        """The first step size, in z-scored units."""
+        generations: PositiveInt = 100
+        """Generations of each run."""
+        population: int | None = Field(None, ge=4)
+        """Points in each generation; null is 4 + 3 ln d."""
+
+    def fit(self, problem: Problem, settings: FitSettings, context: Context) -> "Surrogate":
+        from mbolab.methods.blocks.surrogate import fit_gaussian_ensemble
+
+        return fit_gaussian_ensemble(problem, settings, context)
+
+    def propose(
+        self, problem: Problem, model: "Surrogate", settings: ProposeSettings, budget: int, context: Context
+    ) -> Array:
+        model, codec = model.to(context.device), model.codec
+        limits, starts = codec.limits(), codec.encode(problem.top(budget)).astype(float)
+
+        def fitness(points: Array) -> Array:
+            return model.rate_features(fold(points, *limits))
+
+        ends, _ = cma_es(fitness, starts, settings.sigma, settings.generations, context.rng, settings.population)
+        designs = codec.decode(fold(ends, *limits))
+        return best_first(designs, model.rate(designs))
+
+    def predict(self, problem: Problem, model: "Surrogate", x: ArrayLike) -> Array:
+        return model.rate(x)
