@@ -1,0 +1,3 @@
+from mbolab.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The subcommands. Each module lists its own in `COMMANDS`."""
