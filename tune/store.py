@@ -98,6 +98,14 @@ class Store:
         rows = self.db.execute("SELECT run_id, planned FROM runs ORDER BY rowid").fetchall()
         return {run_id: json.loads(planned) for run_id, planned in rows}
 
+    def scores(self, run_ids: Iterable[str]) -> dict[str, np.ndarray]:
+        """The raw scores of those of these runs that have any, in the order of their designs."""
+        query = (
+            "SELECT run_id, scores FROM details WHERE scores NOT NULL AND run_id IN (SELECT value FROM json_each(?))"
+        )
+        rows = self.db.execute(query, (json.dumps(list(run_ids)),)).fetchall()
+        return {run_id: np.load(io.BytesIO(scores)) for run_id, scores in rows}
+
     def fit_seconds(self, fit_id: str) -> float | None:
         row = self.db.execute("SELECT seconds FROM fits WHERE fit_id = ?", (fit_id,)).fetchone()
         return row and row[0]
