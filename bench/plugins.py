@@ -51,10 +51,20 @@ def blame(culprit: str) -> Iterator[None]:
 
 
 class Catalog(Generic[T]):
-    """The methods, or the tasks, that can be named. An installed one is imported only when it is asked for."""
+    """The methods, or the tasks, that can be named. An installed one is imported only when it is asked for.
 
-    def __init__(self, base: type[T], built_in: Mapping[str, str], files: Iterable[str | Path] = ()) -> None:
+    `families` gives a module for each prefix. That module has a class for any `prefix:NAME`, under that name.
+    """
+
+    def __init__(
+        self,
+        base: type[T],
+        built_in: Mapping[str, str],
+        files: Iterable[str | Path] = (),
+        families: Mapping[str, str] = {},
+    ) -> None:
         self.base: type[T] = base
+        self._families = families
         self.kind = base.__name__.lower()
         self.origins: dict[str, str] = {}
         self._entries: dict[str, Plugin[T] | str] = {}
@@ -69,7 +79,7 @@ class Catalog(Generic[T]):
         return iter(self._entries)
 
     def __getitem__(self, name: str) -> Plugin[T]:
-        name = match(self.kind, name, self)
+        name = self._join_family(name) or match(self.kind, name, self)
         if isinstance(entry := self._entries[name], str):
             module, _, attribute = entry.partition(":")
             with blame(f"The {self.kind} {name} cannot be imported"):
@@ -95,6 +105,16 @@ class Catalog(Generic[T]):
     @property
     def from_files(self) -> list[str]:
         return [name for name, origin in self.origins.items() if origin.endswith(".py")]
+
+    def _join_family(self, name: str) -> str | None:
+        prefix, _, member = (part.strip() for part in str(name).partition(":"))
+        if (prefix := prefix.casefold()) not in self._families or name in self._entries:
+            return None
+        if not member:
+            raise InputError(f"Say which {self.kind} of {prefix} is meant, as {prefix}:NAME.")
+        if (name := f"{prefix}:{member}") not in self._entries:
+            self._add(name, f"{self._families[prefix]}:{name}", "built in")
+        return name
 
     def _add(self, name: str, entry: Plugin[T] | str, origin: str) -> None:
         if name in self._entries:

@@ -1,7 +1,7 @@
 """The task contract: a space, offline data and an oracle."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mbolab.bench.data import DataFile
 from mbolab.bench.errors import InputError
 from mbolab.bench.identity import digest, stream
 from mbolab.bench.problem import Problem
@@ -19,16 +20,29 @@ from mbolab.bench.variants import Variant
 
 
 @dataclass(frozen=True)
+class Card:
+    """What a reader should know about a task. Methods never see it."""
+
+    size: str = ""  #: of the offline data
+    oracle: str = ""
+    source: str = ""
+    licence: str = ""
+    caveats: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Instance:
     """A problem, with what only the harness knows about it."""
 
     problem: Problem
     data_best: float | None  #: the highest score among the visible rows, before any noise
+    oracle_inputs: tuple[object, ...] = ()
 
     @cached_property
     def digest(self) -> str:
         problem = self.problem
-        return digest(problem.x, problem.y, problem.space.low, problem.space.high, problem.space.is_discrete)
+        space = problem.space
+        return digest(problem.x, problem.y, space.low, space.high, space.is_discrete, *self.oracle_inputs)
 
 
 class Task(ABC):
@@ -40,6 +54,9 @@ class Task(ABC):
     description: str = ""  #: what a design is and what its score means; methods may read it
     optimum: float | None = None
     score_range: tuple[float, float] | None = None  #: the published range that normalises scores, if there is one
+    card: Card = Card()
+    data_files: Sequence[DataFile] = ()  #: what `mbolab data fetch` gets for this task
+    oracle_seconds: float = 0.002  #: roughly what one design costs to score, which sizes an audit's samples
 
     class Options(Settings):
         """What a sweep file may set beside the task's name."""
@@ -67,6 +84,21 @@ class Task(ABC):
         """The offline rows of one seed. Override this to subsample `data`."""
         return self.data
 
+    def hidden_rows(self) -> tuple[Array, Array] | None:
+        """The rows that the offline data leave out, if the task has them. Only an audit reads them."""
+        return None
+
+    def oracle_inputs(self) -> tuple[object, ...]:
+        """Whatever decides the scores and is in neither the code nor the rows, such as a model's weights.
+
+        It becomes part of the data's digest, so it names results, and a node that has another refuses to run.
+        """
+        return ()
+
+    def distrust(self) -> str | None:
+        """Why methods must not be ranked with this oracle on this machine, or None if they may."""
+        return None
+
     @property
     def hidden_range(self) -> tuple[float, float] | None:
         """The lowest and highest score in the data before its best rows were hidden."""
@@ -88,6 +120,8 @@ class Task(ABC):
 
     def instance(self, variant: str = "full", seed: int = 0) -> Instance:
         chosen = Variant.parse(variant)
+        if reason := self.distrust():
+            raise InputError(f"Task {self.name} refuses to rank methods: {reason}")
         x, y = self.draw(stream(self.name, seed, "data"))
         try:
             rows = chosen.rows(len(y), stream(self.name, seed, "sparse"))
@@ -99,7 +133,7 @@ class Task(ABC):
             low, high = self.score_range or (y.min(), y.max())
             y = y + stream(self.name, seed, "noise").normal(0, chosen.noise * (high - low), len(y))
         space = Space(self.space.variables, rows=x)
-        return Instance(Problem(self.name, self.description, space, x, y), data_best)
+        return Instance(Problem(self.name, self.description, space, x, y), data_best, self.oracle_inputs())
 
     def lacks(self, privileges: Collection[Privilege]) -> list[str]:
         """Those of `privileges` that this task cannot grant."""

@@ -11,21 +11,20 @@ from mbolab.cli.options import plugin
 @click.argument("name", required=False)
 @plugin
 def tasks(name: str | None, plugins: tuple[Path, ...]) -> None:
-    """List the tasks, or describe one."""
-    import inspect
-
-    from mbolab.bench.tasks import list_tasks, task_catalog
+    """List the tasks, or show the card of one."""
+    from mbolab.bench.tasks import describe_task, list_tasks, task_catalog
     from mbolab.cli import show
 
-    listing = list_tasks(plugins)
     if name is None:
-        show.listing(listing)
+        show.listing(list_tasks(plugins))
+        show.say("design-bench:NAME is any task of the design-bench package, in an old environment of yours.")
         return
-    task = task_catalog(plugins)[name].load()
-    show.say(f"{task.name}: {inspect.getdoc(task)}\n")
-    facts = listing.set_index("name").loc[task.name].drop("summary").to_dict()
-    show.facts(facts | {"optimum": task.optimum, "published range": task.score_range})
-    show.table(task.Options.describe())
+    card = describe_task(name, plugins=plugins).set_index("field")["value"]
+    show.say(f"{card['name']}: {card['about']}\n")
+    show.facts(card.drop(["name", "about", "caveat"], errors="ignore").to_dict())
+    if caveats := list(card[card.index == "caveat"]):
+        show.say("Caveats\n" + "".join(f"* {caveat}\n" for caveat in caveats))
+    show.table(task_catalog(plugins)[name].load().Options.describe())
 
 
 COMMANDS = [tasks]

@@ -1,0 +1,1 @@
+"""The tasks of the `design-bench` package, run by an old Python environment in which that package still works."""
