@@ -5,10 +5,12 @@ import os
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
+import numpy as np
 
 from mbolab.bench import Array, InputError
 from mbolab.bench.code import install
@@ -93,6 +95,43 @@ class Results:
         from mbolab.bench.leaderboard import leaderboard
 
         return leaderboard(self.rows)
+
+    def ranked(self, by: str = "best", ties: str = "average") -> "pd.DataFrame":
+        """The leaderboard, ranked by `best` or `median`. With `ties="min"`, ties share their best rank."""
+        from mbolab.bench.leaderboard import rerank
+
+        return self.leaderboard if (by, ties) == ("best", "average") else rerank(self.leaderboard, by, ties)
+
+    def pairwise(self, by: str = "best") -> "pd.DataFrame":
+        """Each entry against each other on each task: the probability of improvement, and a corrected test."""
+        from mbolab.bench.ranking import pairwise
+
+        return pairwise(self.leaderboard, by)
+
+    def improvement(self, by: str = "best") -> "pd.DataFrame":
+        """The probability that a run of one entry beats a run of another, averaged over each variant's tasks."""
+        from mbolab.bench.ranking import improvement
+
+        return improvement(self.pairwise(by))
+
+    def budget_curves(self) -> "pd.DataFrame":
+        """What a smaller budget `k` would have scored: the best of each run's first k designs."""
+        from mbolab.bench.curves import budget_curves
+
+        return budget_curves(self.leaderboard, self.scores(self.leaderboard))
+
+    def scores(self, cells: "pd.DataFrame") -> list[Array]:
+        """For each of these rows of the leaderboard, the raw scores (finished seeds, budget) of its designs."""
+        from mbolab.bench.ranking import CONTEST
+
+        keys = [*CONTEST, "label"]
+        runs: dict[tuple[Any, ...], list[str]] = {key: [] for key in cells[keys].itertuples(index=False, name=None)}
+        for row, key in zip(self.rows, map(itemgetter(*keys), self.rows), strict=True):
+            if row["status"] == "ok" and key in runs:
+                runs[key].append(row["run_id"])
+        with closing(Store(self.store)) as store:
+            stored = store.scores(run_id for run_ids in runs.values() for run_id in run_ids)
+        return [np.array([stored[run_id] for run_id in run_ids]) for run_ids in runs.values()]
 
     def status(self) -> "pd.DataFrame":
         """How many runs of each entry are ok, failed, skipped and pending."""
