@@ -1,8 +1,20 @@
 """Sweep files, planning, running on Ray Tune, and the result store."""
 
+from mbolab.tune.comparing import compare, load_scoreboard
 from mbolab.tune.debug import debug_run
 from mbolab.tune.results import Results, Run, load_results
 from mbolab.tune.runner import preview_sweep, run_sweep
 from mbolab.tune.sweep import Sweep, load_sweep
 
-__all__ = ["Results", "Run", "Sweep", "debug_run", "load_results", "load_sweep", "preview_sweep", "run_sweep"]
+__all__ = [
+    "Results",
+    "Run",
+    "Sweep",
+    "compare",
+    "debug_run",
+    "load_results",
+    "load_scoreboard",
+    "load_sweep",
+    "preview_sweep",
+    "run_sweep",
+]
