@@ -62,9 +62,10 @@ class Difference:
     freedom: Array
     p: Array
     paired: NDArray[np.bool_]
+    slack: Array  #: the continuity correction
 
     def interval(self) -> tuple[Array, Array]:
-        half = stdtrit(self.freedom, 1 - ALPHA / 2) * self.error
+        half = stdtrit(self.freedom, 1 - ALPHA / 2) * self.error + self.slack
         return self.estimate - half, self.estimate + half
 
 
@@ -81,12 +82,22 @@ def difference(a: Samples, b: Samples) -> Difference:
         error = np.where(paired, gaps.std / np.sqrt(gaps.count), np.sqrt(va + vb))
         error = np.where(fewer > 1, error, np.nan)
         freedom = np.where(paired, gaps.count - 1, welch)
-        p = 2 * stdtr(freedom, -np.abs(estimate) / error)
-        # With no spread there is no t. Chance does that most often on a task with two equally likely scores.
         noise = _NOISE * np.maximum(np.abs(a.mean), np.abs(b.mean))
+        slack = np.where(error > noise, _step(a.values, b.values) / (2 * np.where(paired, gaps.count, fewer)), 0)
+        p = 2 * stdtr(freedom, np.minimum(slack - np.abs(estimate), 0) / error)
+        # With no spread there is no t. Chance does that most often on a task with two equally likely scores.
         p = np.where(error <= noise, 2 ** (1 - np.where(paired, 2 * gaps.count, a.count + b.count)), p)
         p = np.where((np.abs(estimate) <= noise) & np.isfinite(error), 1.0, p)
-    return Difference(estimate, error, freedom, p, paired)
+    return Difference(estimate, error, freedom, p, paired, slack)
+
+
+def _step(a: Array, b: Array) -> Array:
+    """The smallest gap between scores where a side repeats one, else 0. Scores that come in steps mislead a plain t."""
+    sides = np.broadcast_arrays(a, b)
+    repeats = (np.diff(np.sort(sides)) == 0).any(axis=(0, 2))
+    gaps = np.diff(np.sort(np.hstack(sides)))
+    smallest = np.where(gaps > 0, gaps, np.inf).min(axis=1, initial=np.inf)
+    return np.where(repeats & np.isfinite(smallest), smallest, 0)
 
 
 def holm(p: ArrayLike) -> Array:

@@ -2,6 +2,7 @@
 
 from mbolab.tune.comparing import compare, load_scoreboard
 from mbolab.tune.debug import debug_run
+from mbolab.tune.reporting import write_report
 from mbolab.tune.results import Results, Run, load_results
 from mbolab.tune.runner import preview_sweep, run_sweep
 from mbolab.tune.sweep import Sweep, load_sweep
@@ -17,4 +18,5 @@ __all__ = [
     "load_sweep",
     "preview_sweep",
     "run_sweep",
+    "write_report",
 ]
