@@ -247,16 +247,19 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise InputError(f"{path} is larger than {MAX_FILE_BYTES:,} bytes, the limit for a sweep file.")
-        values = yaml.load(content, _Loader)
     except OSError as error:
         raise InputError(f"Cannot read the sweep file {path}: {error.strerror}.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than {MAX_FILE_BYTES:,} bytes, the limit for a sweep file.")
+    try:
+        values = yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: not valid YAML: {error.problem}.") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not UTF-8 text: {str(error).splitlines()[0]}.") from None
+    except ValueError as error:
+        raise InputError(f"{path} holds a value that cannot be read: {error}.") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a sweep file.") from None
     if not isinstance(values, dict):

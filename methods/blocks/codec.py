@@ -1,5 +1,6 @@
 """Designs as vectors of real numbers, and back."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -36,8 +37,7 @@ class Codec:
         parts = [designs[:, self.numbers]]
         for column, size in self.categories.items():
             index = designs[:, column, None]
-            # log p(c) - log p(0), which takes only three values
-            parts.append(np.log1p(MIX * size / (1 - MIX)) * (1.0 * (index == np.arange(1, size)) - (index == 0)))
+            parts.append(_peak(size) * (1.0 * (index == np.arange(1, size)) - (index == 0)))
         return np.hstack(parts)
 
     def encode(self, x: ArrayLike) -> NDArray[np.float32]:
@@ -56,12 +56,21 @@ class Codec:
         return self.space.legalize(x)
 
     def limits(self) -> tuple[Array, Array]:
-        """The task's hard limits, as features. Logits have none."""
-        low, high = np.full(self.dim, -np.inf), np.full(self.dim, np.inf)
-        low[: len(self.numbers)], high[: len(self.numbers)] = (
-            self.space.hard_low[self.numbers],
-            self.space.hard_high[self.numbers],
+        """The task's hard limits, as features.
+
+        Logits have none in a categorical space, as in Design-Baselines. In a mixed space they keep to the values that
+        categories have, or a search would chase them without end and neglect the numbers.
+        """
+        free = self.space.kind == "categorical"
+        peaks = [np.inf if free else _peak(size) for size in self.categories.values() for _ in range(size - 1)]
+        raw = (
+            np.r_[self.space.hard_low[self.numbers], np.negative(peaks)],
+            np.r_[self.space.hard_high[self.numbers], peaks],
         )
-        return np.where(self.frozen, 0, (low - self.centre) / self.scale), np.where(
-            self.frozen, 0, (high - self.centre) / self.scale
-        )
+        low, high = (np.where(self.frozen, 0, (limit - self.centre) / self.scale) for limit in raw)
+        return low, high
+
+
+def _peak(size: int) -> float:
+    """A logit, log p(c) - log p(0), is 0 or plus or minus this: ln 7 for four categories."""
+    return math.log1p(MIX * size / (1 - MIX))

@@ -45,11 +45,13 @@ class Diffusion(nn.Module):
         weight: float,
         steps: int,
         sampler: Literal["ddpm", "ddim"],
+        ceiling: Tensor | float = 1.0,
         progress: Callable[[int, int], None] = lambda *_: None,
     ) -> Tensor:
         """Samples in the shape of `template`, equal to it where `known` is true (inpainting).
 
         Fewer `steps` stride over the whole schedule. `ddpm` adds the posterior's noise at each, and `ddim` adds none.
+        The predicted data are clipped to [-1, `ceiling`] on the way.
         """
         times = torch.linspace(self.steps - 1, 0, min(steps, self.steps)).round().long().tolist()
         levels = [*self.kept[times].tolist(), 1.0]
@@ -58,9 +60,8 @@ class Diffusion(nn.Module):
             x = template.where(known, x)
             output = self._guided(x, t, condition, weight)
             signal, spread = math.sqrt(now), math.sqrt(1 - now)
-            clean = (
-                (x - spread * output) / signal if self.prediction == "noise" else signal * x - spread * output
-            ).clamp(-1, 1)
+            clean = (x - spread * output) / signal if self.prediction == "noise" else signal * x - spread * output
+            clean = clean.clamp(min=-1).clamp(max=ceiling)
             variance = (1 - then) / (1 - now) * (1 - now / then) if sampler == "ddpm" else 0
             x = math.sqrt(then) * clean + math.sqrt(max(0, 1 - then - variance)) * (x - signal * clean) / spread
             if variance:

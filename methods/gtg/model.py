@@ -58,7 +58,10 @@ class GtgModel:
         elif settings.guidance == "classifier-free":
             condition = settings.alpha * self.target(problem, settings)
         diffusion, known = self.diffusion.to(context.device), known.to(context.device)
-        how = (settings.guidance_weight, settings.sampling_steps, settings.sampler, context.log)
+        # Designs stay in the trajectories' box. Scores may rise to the target, which can lie beyond the data.
+        ceiling = torch.ones(len(known), 1, device=known.device)
+        ceiling[-1] = max(1, 2 * (condition or 0) - 1)
+        how = (settings.guidance_weight, settings.sampling_steps, settings.sampler, ceiling, context.log)
         batches = template.to(context.device).split(_SAMPLED_AT_ONCE[known.device.type])
         samples = torch.cat([diffusion.sample(batch, known, condition, *how) for batch in batches])
         features = samples[:, :-1].mT.reshape(count * horizon, -1).cpu().numpy()
@@ -81,6 +84,7 @@ def fit_gtg(problem: Problem, settings: GtgFitSettings, context: Context) -> Gtg
 
     codec = Codec(space, np.vstack([designs[np.unique(used)] for _, designs, used, _, _ in stages]), "range")
     network = TemporalUnet(codec.dim + 1, settings.widths, settings.blocks, settings.full_skip)
+    network.return_centre, network.return_gain = float(y[rows].mean()), settings.return_gain
     diffusion = Diffusion(network, settings.diffusion_steps, settings.prediction).to(context.device)
     proxy = Surrogate(Codec(space, x, "range"), settings.proxy_hidden, "relu", settings.proxy_members).to(
         context.device

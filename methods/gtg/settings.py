@@ -49,6 +49,8 @@ class GtgFitSettings(Settings):
     """The decay of a moving average of the weights, taken every tenth step from step 2,000; 0 for none."""
     condition_dropout: float = Field(0.25, ge=0, le=1)
     """The share of trajectories that are trained without their return."""
+    return_gain: PositiveFloat = 10
+    """The U-Net sees a return as its distance from the mean return, times this."""
     score_weight: PositiveFloat = 1
     """The weight of the score channel in the loss."""
     train_context: bool = True
@@ -124,6 +126,7 @@ def paper_preset(problem: Problem) -> dict[str, Any]:
         "learning_rate": 1e-3 if discrete else 1e-4,
         "schedule": "constant",
         "average": 0.995,
+        "return_gain": 1,
         "score_weight": 10,
         "train_context": False,
         "proxy_hidden": (1024, 1024),

@@ -53,6 +53,8 @@ class TemporalUnet(nn.Module):
     """
 
     frequencies: Tensor
+    #: Returns differ little, and a briefly trained network ignores them unless they are centred and magnified.
+    return_centre, return_gain = 0.0, 1.0
 
     def __init__(self, channels: int, widths: Sequence[int], blocks: int = 2, full_skip: bool = False) -> None:
         super().__init__()
@@ -70,7 +72,8 @@ class TemporalUnet(nn.Module):
     def forward(self, x: Tensor, t: Tensor, condition: Tensor, conditioned: Tensor) -> Tensor:
         angles = t[:, None] * self.frequencies
         time = self.time(torch.cat([angles.sin(), angles.cos()], dim=1))
-        embedding = mish(torch.cat([time, self.condition(condition[:, None]) * conditioned[:, None]], dim=1))
+        goal = self.condition((condition[:, None] - self.return_centre) * self.return_gain)
+        embedding = mish(torch.cat([time, goal * conditioned[:, None]], dim=1))
         skips = [self.down[0](x, embedding)]
         for shrink, level in zip(self.shrink, self.down[1:], strict=True):
             skips.append(level(shrink(skips[-1]), embedding))

@@ -15,7 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
+
 from mbolab.bench import InputError
+from mbolab.tune.cluster.janitor import janitor
 from mbolab.tune.isolation import environment
 from mbolab.tune.placement import Node
 
@@ -33,6 +36,7 @@ _ALWAYS = {
 _LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this is what binds every listener to loopback
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+    "RAY_worker_niceness": "0",  # at Ray's 15, anything else on the machine starves the runs and trips their time limits
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # keeps this machine's other users out; Ray caches one per process
 }
@@ -66,7 +70,11 @@ def connect(address: str | None) -> Iterator[Session]:
         if not ray.is_initialized():
             stack.callback(_shut_down)
             terminate = signal.getsignal(signal.SIGTERM)
+            others = set(psutil.Process().children(recursive=True))
             _start(address, scratch)
+            # Not the workers, which end with their raylet. They come and go, so their ids may be another's by then.
+            ours = [p for p in set(psutil.Process().children(recursive=True)) - others if not _is_worker(p)]
+            stack.enter_context(janitor(scratch, [process.pid for process in ours]))
             if threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, terminate)  # Ray replaces it
         logger.setLevel(logging.CRITICAL)
@@ -74,6 +82,14 @@ def connect(address: str | None) -> Iterator[Session]:
             (node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0)) for node in ray.nodes() if node["Alive"]
         ]
         yield Session(nodes, scratch, str(Path.home()) if local else None, os.getcwd() if local else None)
+
+
+def _is_worker(process: psutil.Process) -> bool:
+    try:
+        command = " ".join(process.cmdline())
+    except psutil.Error:
+        return True
+    return command.startswith("ray::IDLE") or ("default_worker.py" in command and "raylet" not in process.name())
 
 
 def _probe(address: str) -> None:

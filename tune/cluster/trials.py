@@ -6,6 +6,7 @@ from typing import Any
 
 import ray
 from ray import tune
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.search import Searcher
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -44,8 +45,11 @@ class _Feed(Searcher):
         return {}
 
 
-class _Collector(tune.Callback):
+class _Collector(TrialProgressCallback):
+    """Takes the place of Tune's own progress callback, which prints a line for each trial whatever the verbosity."""
+
     def __init__(self, recorder: Recorder, feed: _Feed) -> None:
+        super().__init__()
         self.recorder, self.feed = recorder, feed
         self.started: dict[str, Started] = {}
         self.false_starts = 0
