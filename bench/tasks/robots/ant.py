@@ -24,6 +24,18 @@ MODEL = model_files(
 )
 #: The three segments of a leg, each with the hinges at its root.
 SEGMENTS = {"hip": {}, "thigh": {"hip": "-1 1 0", "thigh": "0 0 1"}, "ankle": {"ankle": "-1 1 0"}}
+RADIUS = 0.08
+
+
+def add_capsule(body: Element, size: float) -> None:
+    """A segment from the origin to (size, size, 0), with the inertia that it had in MuJoCo 2.0.
+
+    Until 2.1.2, a capsule had the mass of a cylinder that is longer by half the radius at each end.
+    """
+    near, far = -RADIUS / 8**0.5, size + RADIUS / 8**0.5
+    shape, mass = numbers([0, 0, 0, size, size, 0]), numbers([near, near, 0, far, far, 0])
+    SubElement(body, "geom", type="capsule", size=str(RADIUS), fromto=shape, mass="0")
+    SubElement(body, "geom", type="cylinder", size=str(RADIUS), fromto=mass, contype="0", conaffinity="0")
 
 
 def build_ant(torso_xml: bytes, legs: Sequence[Leg]) -> Element:
@@ -37,8 +49,9 @@ def build_ant(torso_xml: bytes, legs: Sequence[Leg]) -> Element:
                 name, limits = f"{hinge}_{index}", numbers(joint_limits(leg, hinge))
                 SubElement(body, "joint", name=name, type="hinge", axis=axis, range=limits)
                 SubElement(motors, "motor", joint=name, gear="150", ctrllimited="true", ctrlrange="-1 1")
-            place = {"pos": numbers([leg[f"{segment}_size"], leg[f"{segment}_size"], 0])}
-            SubElement(body, "geom", type="capsule", size="0.08", fromto=f"0 0 0 {place['pos']}")
+            size = leg[f"{segment}_size"]
+            add_capsule(body, size)
+            place = {"pos": numbers([size, size, 0])}
     return root
 
 

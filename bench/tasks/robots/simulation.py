@@ -15,6 +15,8 @@ class Simulation:
 
         self._mujoco, self.substeps = mujoco, substeps
         self.model = mujoco.MjModel.from_xml_string(ElementTree.tostring(root, encoding="unicode"), assets)
+        # MuJoCo 2.0 gave a contact the larger of its two geoms' margins, and current versions add them up.
+        self.model.geom_margin[:] = self.model.geom_margin.max() / 2
         self.data = mujoco.MjData(self.model)
         self.step_seconds = self.model.opt.timestep * substeps
         mujoco.mj_forward(self.model, self.data)
