@@ -69,12 +69,13 @@ class DataFile:
         return next(f"the one in {source.origin.address}" for source in self.sources if isinstance(source, Derived))
 
 
-def array_of(dtype: str, *shape: int) -> Callable[[Path], np.ndarray]:
+def array_of(dtype: str, *row_shape: int) -> Callable[[Path], np.ndarray]:
     """A reader of `.npy` files. A checksum of its result does not depend on the file's header or memory order."""
 
     def read(path: Path) -> np.ndarray:
         with path.open("rb") as file:
-            return np.ascontiguousarray(np.lib.format.read_array(file), dtype).reshape(shape)
+            array = np.ascontiguousarray(np.lib.format.read_array(file), dtype)
+        return array.reshape(len(array), *row_shape)
 
     return read
 

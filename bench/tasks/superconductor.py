@@ -52,7 +52,7 @@ def shard_file(index: int, path: str, sha256: str) -> DataFile:
     number, is_score = divmod(index, 2)
     columns = [len(ELEMENTS)] if is_score else list(range(len(ELEMENTS)))
     sources = Derived(UCI_TABLE, partial(cut_shard, number, columns)), f"{COMMUNITY_MIRROR}/{path}"
-    return DataFile(path, sha256, sources, array_of("<f4", -1, len(columns)))
+    return DataFile(path, sha256, sources, array_of("<f4", len(columns)))
 
 
 def fitted_rows(n: int) -> np.ndarray:

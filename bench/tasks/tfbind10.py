@@ -46,9 +46,7 @@ class TFBind10(SplitTask):
     optimum = score_range[1]
     percentiles = (0, 50)
     data_files = [
-        DataFile(
-            path, sha256, tfbind_sources(path), array_of("<i4", -1, LENGTH) if "-x-" in path else array_of("<f4", -1)
-        )
+        DataFile(path, sha256, tfbind_sources(path), array_of("<i4", LENGTH) if "-x-" in path else array_of("<f4"))
         for path, sha256 in shard_checksums("tf_bind_10-pho4").items()
     ]
     oracle_seconds = 1e-6

@@ -41,8 +41,8 @@ def leg_space(fields: Mapping[str, tuple[float, float]]) -> Space:
 def design_bench_files(robot: str, dim: int, observations: int) -> list[DataFile]:
     """The designs, their labels and the policy."""
     readers: dict[str, Callable[..., object]] = {
-        f"{robot}_morphology/{robot}_morphology-x-0.npy": array_of("<f4", -1, dim),
-        f"{robot}_morphology/{robot}_morphology-y-0.npy": array_of("<f4", -1),
+        f"{robot}_morphology/{robot}_morphology-x-0.npy": array_of("<f4", dim),
+        f"{robot}_morphology/{robot}_morphology-y-0.npy": array_of("<f4"),
         f"{robot}_morphology/{robot}_oracle.pkl": partial(read_policy, inputs=observations),
     }
     return [
