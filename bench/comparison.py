@@ -97,7 +97,7 @@ def _budgets(budgets: pd.Series) -> pd.Series:
 
 
 def _note(notes: list[list[str]], where: pd.Series, text: str | pd.Series) -> None:
-    for row in np.flatnonzero(where):
+    for row in np.flatnonzero(where).tolist():
         notes[row].append(text if isinstance(text, str) else text.iat[row])
 
 

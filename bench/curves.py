@@ -21,7 +21,7 @@ def budget_curves(cells: pd.DataFrame, scores: Sequence[Array]) -> pd.DataFrame:
     first k are those that they would pick. A cell that lacks a seed has no curve.
     """
     rows, parts = [], [np.empty((0, 3))]
-    for row in np.flatnonzero(is_complete(cells)):
+    for row in np.flatnonzero(is_complete(cells)).tolist():
         seeds, budget = scores[row].shape
         sizes = np.array([*(2**power for power in range((budget - 1).bit_length())), budget])
         best = np.maximum.accumulate(scores[row], axis=1)[:, sizes - 1]

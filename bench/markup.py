@@ -57,7 +57,7 @@ def escape_latex(text: str) -> str:
 def _latex_character(char: str) -> str:
     if char in _LATEX or char.isascii():
         return _LATEX.get(char, char)
-    letter, *accents = unicodedata.normalize("NFD", char)
+    letter, *accents = list(unicodedata.normalize("NFD", char))
     if letter.isascii() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
     return f"{{[U+{ord(char):04X}]}}"

@@ -81,7 +81,7 @@ class Table:
         values = np.full(len(texts), np.nan)
         if "," not in self._decimal_marks:
             values[:] = [_plain_number(text) for text in texts]
-        for position in np.flatnonzero(~np.isfinite(values)):
+        for position in np.flatnonzero(~np.isfinite(values)).tolist():
             text = texts[position]
             values[position] = math.nan if is_blank(text) else self.decimal(text, self.cells.index[position], column)
         return values
@@ -268,7 +268,7 @@ def _column_names(header: Sequence[str], above: Sequence[str]) -> list[str]:
     header, counts = [" ".join(name.split()) for name in header], Counter(header)
     if sum(map(bool, above)) < 2:
         return list(header)
-    groups = itertools.accumulate(above, lambda last, group: group or last)
+    groups = pd.Series([group or None for group in above]).ffill().fillna("")
     return [
         (f"{group} {name}".strip() if counts[name] > 1 else name) if name else own
         for name, own, group in zip(header, above, groups, strict=True)

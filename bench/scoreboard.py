@@ -25,8 +25,8 @@ MAX_CELLS = 1_000_000
 
 _TEXTS = ("method", "marks", "preset", "task_version", "task_options", "protocol", "scale", *DIGESTS)
 _NUMBERS = ("seeds", "budget", "data_best", "range_low", "range_high", *GAPS)
-_EMPTY = dict.fromkeys(_TEXTS, "") | dict.fromkeys(("mean", "std", *_NUMBERS), math.nan) | dict.fromkeys(GAPS, 0)
-_EMPTY |= {"rounding": 0.0, "by_seed": {}}
+_EMPTY: dict[str, Any] = dict.fromkeys(_TEXTS, "") | dict.fromkeys(("mean", "std", *_NUMBERS), math.nan)
+_EMPTY |= dict.fromkeys(GAPS, 0) | {"rounding": 0.0, "by_seed": {}}
 _COLUMNS = ["variant", "label", "task", *_EMPTY]
 
 _METHOD_WORDS = ("label", "method", "methods", "algorithm", "algorithms", "model", "approach", "optimizer", "entry")

@@ -24,7 +24,7 @@ def write_report(
     """Write `report.html`, `figures/` and `tables/` into `out`, which is the result folder unless given.
 
     `by` is best or median; `scale` raw or normalised; `methods` down or across; `spread` std or ci. `figures` names the
-    variants that get figures of their own, or is `["all"]`; by default as many do as can be drawn in a few seconds.
+    variants that get figures of their own, or is `["all"]`; by default as many do as can be drawn in about 25 seconds.
     """
     from mbolab.tune.reporting.build import Options, build
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -20,8 +20,9 @@ from mbolab.tune.store import write_atomically
 
 #: Figures show this many entries, and chance.
 LEADERS = 30
-#: Unless variants are named, figures are drawn for as many as fit in this many panels.
-PANELS = 150
+#: Unless variants are named, as many are drawn as fit in the time of this many panels, which is about 25 seconds.
+PANELS = 240
+_PANELS_PER_FIGURE, _RUNS_PER_PANEL = 4, 450
 
 
 @dataclass(frozen=True)
@@ -61,20 +62,19 @@ def build(results: Results, out: Path, options: Options, figures: Sequence[str])
     boards = {by: results.ranked(by, options.ties) for by in ranking.METRICS}
     board, grids = boards[options.by], swept.find_grids(results)
     variants = list(board["variant"].unique())
-    drawn = _choose_variants(board, len(grids), figures)
-    files: dict[str, bytes] = {}
+    drawn = _choose_variants(board, grids, len(results.rows), figures)
     try:
         page.check_path(out / page.FILE)
         for folder in ("figures", "tables"):
             (out / folder).mkdir(parents=True, exist_ok=True)
-        files |= _tables(board, options)
+        files = _tables(board, options)
         with style():
             pictures = list(_robustness(board, options))
             for variant in drawn:
-                pictures += _variant_pictures(results, boards, variant, grids, options, files)
+                pictures += _variant_pictures(results, boards, variant, grids, options)
         for picture in pictures:
             name = options.file_name(picture.variant, picture.name).lstrip("-")
-            files |= {f"figures/{name}.{kind}": picture.files[kind] for kind in ("pdf", "png")}
+            files |= {f"figures/{name}.{kind}": content for kind, content in picture.files.items() if kind != "svg"}
         for name, content in files.items():
             write_atomically(out / name, content)
         undrawn = [variant for variant in variants if variant not in drawn]
@@ -85,14 +85,15 @@ def build(results: Results, out: Path, options: Options, figures: Sequence[str])
     return Report(out / page.FILE, [out / name for name in files], board, undrawn)
 
 
-def _choose_variants(board: pd.DataFrame, grids: int, asked: Sequence[str]) -> list[str]:
+def _choose_variants(board: pd.DataFrame, grids: Sequence[swept.Grid], runs: int, asked: Sequence[str]) -> list[str]:
     variants = list(board["variant"].unique())
     if any(name.lower() == "all" for name in asked):
         return variants
     if asked:
         return list(dict.fromkeys(match("variant", Variant.parse(name), variants) for name in asked))
-    # The ranks and the probabilities of improvement take about as long as three panels each.
-    return variants[: max(1, PANELS // (board["task"].nunique() * (3 + grids) + 6))]
+    figure = board["task"].nunique() + _PANELS_PER_FIGURE
+    each = figure * (3 + sum(1 if len(grid.axes) == 2 else len(grid.axes) for grid in grids)) + 3 * _PANELS_PER_FIGURE
+    return variants[: max(1, (PANELS - runs // _RUNS_PER_PANEL - 2 * figure) // each)]
 
 
 def _tables(board: pd.DataFrame, options: Options) -> dict[str, bytes]:
@@ -134,15 +135,17 @@ def _robustness(board: pd.DataFrame, options: Options) -> Iterator[Picture]:
                 yield charts.robustness(cells, kind, options.by, suffix)
 
 
+def _with_numbers(picture: Picture, numbers: pd.DataFrame) -> Picture:
+    return replace(picture, files=picture.files | {"csv": to_csv(numbers)})
+
+
 def _variant_pictures(
     results: Results,
     boards: dict[str, pd.DataFrame],
     variant: str,
     grids: Sequence[swept.Grid],
     options: Options,
-    files: dict[str, bytes],
 ) -> Iterator[Picture]:
-    """Also adds to `files` the numbers behind two of the figures."""
     board, headings = boards[options.by], with_headings(boards[options.by])["variant"]
     for heading, everyone in board[board["variant"] == variant].groupby(headings, sort=False):
         cells, name = _plotted(_leading(everyone), options), str(heading)
@@ -151,15 +154,14 @@ def _variant_pictures(
         keys = [*ranking.CONTEST, "label"]
         yield charts.ranks({by: cells[[*keys, "name"]].merge(other, on=keys) for by, other in boards.items()}, name)
         pairs = ranking.pairwise(cells, options.by)
-        files[f"tables/{options.file_name(name, 'pairs')}.csv"] = to_csv(pairs)
         if len(pairs):
-            yield charts.improvement(ranking.improvement(pairs), cells, options.by, name)
+            yield _with_numbers(charts.improvement(ranking.improvement(pairs), cells, options.by, name), pairs)
         scores = results.scores(cells)
         yield charts.distributions(curves.quantiles(cells, scores), name)
         budgets = curves.budget_curves(cells, scores)
-        files[f"tables/{options.file_name(name, 'budgets')}.csv"] = to_csv(budgets)
         if len(budgets):
-            yield charts.budgets(budgets.merge(cells[[*keys, "name", "chance", "panel", "zero", "unit"]]), name)
+            plotted = budgets.merge(cells[[*keys, "name", "chance", "panel", "zero", "unit"]])
+            yield _with_numbers(charts.budgets(plotted, name), budgets)
         seconds = results.runs[results.runs["status"] == "ok"].assign(
             seconds=lambda runs: runs["fit_seconds"].fillna(0) + runs["propose_seconds"]
         )

@@ -57,7 +57,7 @@ def ranks(boards: Mapping[str, pd.DataFrame], variant: str) -> Picture:
     titles, size = [f"by {by} score" for by in entries], (2.6, max(3, len(names)) * ROW)
     canvas = Canvas("Mean rank", caption, titles, size, left=text_width(names) + 0.2, gap=0.3, variant=variant)
     for axes, rows in zip(canvas.axes, entries.values(), strict=True):
-        y, (low, high) = np.arange(len(rows)), rows[["mean_rank_low", "mean_rank_high"]].to_numpy(float).T
+        y, (low, high) = np.arange(len(rows), dtype=float), rows[["mean_rank_low", "mean_rank_high"]].to_numpy(float).T
         colours = np.where(rows["method"] == CHANCE, "black", BLUE)
         _stripes(axes, len(names))
         _spans(axes, low, high, y, colors=colours)
@@ -76,7 +76,7 @@ def improvement(chances: pd.DataFrame, cells: pd.DataFrame, by: str, variant: st
         "averaged over the tasks that both ran. A cell that lacks a seed loses."
     )
     names, side = (
-        [f"{name}  {index}" for index, name in enumerate(names, 1)],
+        [f"{name} ({index})" for index, name in enumerate(names, 1)],
         len(names) * (0.4 if len(names) < 11 else 0.22),
     )
     title, left = "Probability of improvement", text_width(names) + 0.2
@@ -156,7 +156,7 @@ def _curves(title: str, caption: str, cells: pd.DataFrame, x: str, by: str, vari
             colours.append(pen["color"])
         axes.add_collection(LineCollection(pale, colors=PALE, linewidths=0.6, zorder=1), autolim=False)
         axes.add_collection(PolyCollection(bands, facecolors=colours, alpha=0.12, linewidths=0), autolim=False)
-        axes.set_ylim(limits(mean))
+        axes.set_ylim(_room(mean, low, high))
     return canvas
 
 
@@ -166,7 +166,7 @@ def tick_levels(canvas: Canvas, levels: Any, log: bool, most: int = 5) -> None:
     places = np.log(levels) if log else levels
     kept = [len(levels) - 1]
     for index in range(len(levels) - 2, -1, -1):
-        if places[kept[-1]] - places[index] >= np.ptp(places) / (most + 1):
+        if places[kept[-1]] - places[index] >= 0.999 * np.ptp(places) / (most + 1):
             kept.append(index)
     margin = 0.05 * np.ptp(places) or 0.5
     ends = np.array([places[0] - margin, places[-1] + margin])
@@ -175,7 +175,7 @@ def tick_levels(canvas: Canvas, levels: Any, log: bool, most: int = 5) -> None:
             axes.set_xscale("log")
             axes.xaxis.set_minor_locator(NullLocator())
         axes.set_xticks(levels[kept], [f"{level:.3g}" if level < 1000 else f"{level:g}" for level in levels[kept]])
-        axes.set_xlim(np.exp(ends) if log else ends)
+        axes.set_xlim(*(np.exp(ends) if log else ends))
 
 
 def only_complete(cells: pd.DataFrame, by: str) -> pd.DataFrame:
@@ -217,13 +217,15 @@ def compute(cells: pd.DataFrame, by: str, variant: str) -> Picture:
         for marker in np.unique(markers):
             own = markers == marker
             axes.scatter(seconds[own], mean[own], s=18, c=colours[own], marker=marker, zorder=3)
-        axes.set_ylim(limits(mean, np.clip([low, high], *_widened(limits(mean)))))
+        axes.set_ylim(_room(mean, low, high))
     powers = np.log10(cells["seconds"].dropna())
     tick_levels(canvas, 10 ** np.arange(np.floor(powers.min()), np.floor(powers.max()) + 2), log=True, most=3)
     canvas.label("seconds", f"{by} score")
     return canvas.save("compute")
 
 
-def _widened(ends: tuple[float, float]) -> tuple[float, float]:
-    half = (ends[1] - ends[0]) / 2
-    return ends[0] - half, ends[1] + half
+def _room(mean: Array, low: Array, high: Array) -> tuple[float, float]:
+    """Limits for the means, and for as much of their intervals as does not flatten them."""
+    bottom, top = limits(mean)
+    margin = (top - bottom) / 4
+    return limits(mean, np.clip([low, high], bottom - margin, top + margin))
