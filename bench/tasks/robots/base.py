@@ -34,6 +34,15 @@ SNAPSHOT = DataFile(
 )
 
 
+def joint_fields(half_turn: float, **reaches: tuple[float, float]) -> dict[str, tuple[float, float]]:
+    """For each joint, the limits of its centre and then of how far it moves to either side."""
+    return {
+        f"{joint}_{field}": limits
+        for joint, reach in reaches.items()
+        for field, limits in [("center", (-half_turn, half_turn)), ("range", reach)]
+    }
+
+
 def leg_space(fields: Mapping[str, tuple[float, float]]) -> Space:
     return Space(Real(*limits, f"{name}_{leg}") for leg in range(1, LEGS + 1) for name, limits in fields.items())
 
