@@ -77,7 +77,7 @@ def _pair(a: Scoreboard, b: Scoreboard) -> pd.DataFrame:
     """An outer join in A's order. Names are spelled as mbolab's side spells them, else as A does."""
     sides = [s.cells[s.cells["mean"].notna() | (s.cells["failed"] + s.cells["pending"] > 0)] for s in (a, b)]
     lead = int(b.is_ours and not a.is_ours)
-    for column in ("label", "task"):
+    for column in () if a.is_ours and b.is_ours else ("label", "task"):
         spelling = names.respell(sides[1 - lead][column].unique(), sides[lead][column].unique())
         sides[1 - lead] = sides[1 - lead].assign(**{column: sides[1 - lead][column].map(spelling).astype(str)})
     # A side that holds a cell at several budgets or versions is matched on those too.

@@ -133,7 +133,7 @@ def read_table(path: str | Path) -> Table:
 
 def parse_csv(content: bytes, name: str) -> Table:
     try:
-        text = unicodedata.normalize("NFC", content.decode("utf-8-sig"))
+        text = _text(content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}, line {line}: not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from None
@@ -166,7 +166,8 @@ def _check_size(name: str, size: int, limit: int | None = None, unit: str = "byt
 
 
 def _text(value: object) -> str:
-    return "" if value is None or value != value else unicodedata.normalize("NFC", str(value))
+    """Text that looks the same is the same: accents are composed, and a no-break space is a space."""
+    return "" if value is None or value != value else unicodedata.normalize("NFC", str(value)).replace("\xa0", " ")
 
 
 def _parquet_rows(content: bytes, name: str) -> Rows:

@@ -110,8 +110,8 @@ class _Reader:
         label, task = self.find(*_METHOD_WORDS), self.find(*_TASK_WORDS)
         if (len(self.table.cells) * (1 if label and task else self.table.cells.shape[1])) > MAX_CELLS:
             raise InputError(f"{name} has more than {MAX_CELLS:,} cells, the limit for a comparison.")
-        if self.is_ours and not (label and task):
-            raise InputError(f"{name} is a leaderboard without its column {'task' if label else 'label'}.")
+        if self.is_ours and (lost := [column for column in ("variant", "label", "task") if not self.find(column)]):
+            raise InputError(f"{name} is a leaderboard without its column {lost[0]}.")
         records = list(self._listed(label, task) if label and task else self._crossed(label, task))
         for record in records:
             if seeds and math.isnan(record["seeds"]):
@@ -213,6 +213,8 @@ class _Reader:
         cells, variant, seeds = self.table.cells, self.find("variant"), self.find(*_SEED_WORDS)
         free = [str(column) for column in cells if column not in (variant, seeds)]
         side = label or task or next((c for c in free if not cells[c].str.isdigit().all()), str(cells.columns[0]))
+        if not (label or task) and all(re.fullmatch(r"[-+−\d\s.,±]*", text) for text in cells[side].tolist()):
+            raise InputError(f"{self.table.name}: the first column, {side!r}, should name methods or tasks.")
         columns = self._score_columns([column for column in free if column != side])
         across, down = sum(map(names.is_task, columns)), sum(map(names.is_task, cells[side].unique()))
         methods_down = across > down if across != down else not task

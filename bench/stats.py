@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy  # loads scipy.special on first use; scipy.stats would take a second
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtr, stdtrit  # scipy.stats takes a second to import
 
 from mbolab.bench.space import Array
 
@@ -50,7 +50,7 @@ class Samples:
 def half_width(std: ArrayLike, count: ArrayLike) -> Array:
     """Half of Student's 95% interval for a mean. One seed gives NaN."""
     n = np.where(np.asarray(count) > 1, count, np.nan).astype(float)
-    return stdtrit(n - 1, 1 - ALPHA / 2) * np.asarray(std, dtype=float) / np.sqrt(n)
+    return scipy.special.stdtrit(n - 1, 1 - ALPHA / 2) * np.asarray(std, dtype=float) / np.sqrt(n)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Difference:
     slack: Array  #: the continuity correction
 
     def interval(self) -> tuple[Array, Array]:
-        half = stdtrit(self.freedom, 1 - ALPHA / 2) * self.error + self.slack
+        half = scipy.special.stdtrit(self.freedom, 1 - ALPHA / 2) * self.error + self.slack
         return self.estimate - half, self.estimate + half
 
 
@@ -84,7 +84,7 @@ def difference(a: Samples, b: Samples) -> Difference:
         freedom = np.where(paired, gaps.count - 1, welch)
         noise = _NOISE * np.maximum(np.abs(a.mean), np.abs(b.mean))
         slack = np.where(error > noise, _step(a.values, b.values) / (2 * np.where(paired, gaps.count, fewer)), 0)
-        p = 2 * stdtr(freedom, np.minimum(slack - np.abs(estimate), 0) / error)
+        p = 2 * scipy.special.stdtr(freedom, np.minimum(slack - np.abs(estimate), 0) / error)
         # With no spread there is no t. Chance does that most often on a task with two equally likely scores.
         p = np.where(error <= noise, 2 ** (1 - np.where(paired, 2 * gaps.count, a.count + b.count)), p)
         p = np.where((np.abs(estimate) <= noise) & np.isfinite(error), 1.0, p)

@@ -146,6 +146,10 @@ def test_a_typed_table_reads_as_the_published_one(write, name):
     assert set(result.unmatched["verdict"]) == {"only in A"}
 
 
+def test_two_leaderboards_match_on_exact_labels():
+    assert compare(board(runs("gtg", [1, 2])), board(runs("gtg*", [1, 2]))).cells.empty
+
+
 def test_the_other_side_shows_which_names_are_tasks(write):
     cell = one_cell(write("t.csv", ",mine\nyeast,3\n"), board(runs("mine", [4, 6], "yeast")))
     assert (cell.label, cell.task, cell.difference) == ("mine", "yeast", 2)
@@ -234,6 +238,7 @@ def test_gtgs_other_tables(number, cells, seeds):
         ("method,ant\na,1\na,2\n", "row 3: 'a' on 'ant' is listed twice"),
         ("method,ant,dkitty\na,1,2\n,2,3\n", "row 3, column 'method': the name is missing"),
         ("method,ant\na,1 ± -2\n", "cannot be negative"),
+        ("ant,dkitty\n0.9,0.8\n", "should name methods or tasks"),
         ("name,colour\na,red\n", "holds no scores"),
         ("run_id,task,label,best\n1,t,a,2\n", "a row for each run"),
         ("variant,method,ant\nsparse-7,a,2\n", "row 2, column 'variant'"),

@@ -71,7 +71,7 @@ def results(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def report(results):
-    return write_report(results.folder, figures=["full"])
+    return write_report(results, figures=["full"])
 
 
 def test_every_figure_and_table_is_written(report):
@@ -194,7 +194,8 @@ def test_a_table_can_show_the_interval():
 
 
 def typeset(folder, name):
-    if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
+    found = all(map(shutil.which, ["pdflatex", "pdftotext", "kpsewhich"]))
+    if not (found and subprocess.run(["kpsewhich", "booktabs.sty"], capture_output=True).stdout):
         pytest.skip("needs pdflatex with booktabs, and pdftotext")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", f"{name}.tex"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")

@@ -37,6 +37,7 @@ SAVED = {
     "quoted decimal commas": "\n".join('"' + line.replace(";", '","') + '"' for line in COMMAS.split()),
     "thousands": CLEAN.replace("-2000.25", '"-2,000.25"'),
     "thousands with points": COMMAS.replace("-2000,25", "−2.000,25"),
+    "no-break spaces": CLEAN.replace("-2000", "-2\xa0000"),
     "spaces": CLEAN.replace(",", " , "),
     "title": "Results, March, final\nexported,today\n\n" + CLEAN,
     "padded title": "Results, March;;;\n;;;\n" + COMMAS,

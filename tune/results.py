@@ -212,7 +212,7 @@ def write_plan(folder: Path, store: Path, plan: Plan) -> Results:
     manifest = {
         "format": FORMAT,
         "store": str(store.relative_to(folder) if store.is_relative_to(folder) else store),
-        "sweep": plan.sweep.model_dump(),
+        "sweep": json.loads(to_json(plan.sweep.model_dump())),  # as it will be read back
         "sweep_folder": os.fspath(plan.sweep.folder),
         "columns": list(plan.rows[0]),
         "rows": [list(row.values()) for row in plan.rows],
