@@ -42,7 +42,7 @@ def blame(culprit: str) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        ours = (str(Path(__file__).parent), "<frozen")
+        ours = (str(Path(__file__).parent), str(Path(importlib.__file__).parent), "<frozen")
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
         place = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
         if isinstance(error, SyntaxError):

@@ -21,6 +21,7 @@ class Screen(Method):
     """
 
     name = "screen"
+    presets = {"smoke": {"steps": 10, "pool": 200}}
 
     class FitSettings(Settings):
         hidden: tuple[PositiveInt, ...] = (256, 256)

@@ -60,9 +60,8 @@ def time_walks(name, space, x, y, count, neighbors):
     peak = tracemalloc.get_traced_memory()[1] / 1e9
     tracemalloc.stop()
     equal = sum(map(np.array_equal, ours, plain))
-    print(
-        f"trajectories, {name}: {fast:.2f} s, {peak:.2f} GB; plain {slow:.0f} s, {slow / fast:.0f}x; {equal}/{CHECKED} equal"
-    )
+    print(f"trajectories, {name}: {fast:.2f} s, {peak:.2f} GB; plain {slow:.0f} s, {slow / fast:.0f}x")
+    print(f"  {equal} of {CHECKED} are equal to brute force")
 
 
 def trajectories(options):

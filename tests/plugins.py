@@ -98,7 +98,8 @@ class Faulty(Method):
     def propose(self, problem, model, settings, budget, context):
         act("propose", settings.fault)
         x = problem.space.sample(context.rng, budget)
-        return {"nan": x * np.nan, "short": x[1:], "flat": x.ravel(), "outside": x + 1e9, "none": None}.get(settings.fault, x)
+        wrong = {"nan": x * np.nan, "short": x[1:], "flat": x.ravel(), "outside": x + 1e9, "none": None}
+        return wrong.get(settings.fault, x)
 """
 
 #: Draws from every generator, and leaves as much behind as it can.

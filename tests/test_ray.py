@@ -109,8 +109,8 @@ import sys
 
 def watch(event, arguments):
     if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo"):
-        address = arguments[0] if event == "socket.getaddrinfo" else arguments[1][0] if isinstance(arguments[1], tuple) else None
-        if address:
+        target = arguments if event == "socket.getaddrinfo" else arguments[1]
+        if isinstance(target, tuple) and (address := target[0]):
             with open(os.environ["CONTACTS"], "a") as contacts:
                 contacts.write(f"{address}\\n")
             if address not in ("127.0.0.1", "::1", "localhost"):

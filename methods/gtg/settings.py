@@ -107,6 +107,9 @@ class GtgProposeSettings(Settings):
         return {"optimum" if self.target == "optimum" else "hidden_range"}
 
 
+SMOKE = {"H": 8, "C": 4, "N": 16, "widths": (8, 8), "steps": 10, "proxy_steps": 10, "samples": 8, "sampling_steps": 3}
+
+
 def paper_preset(problem: Problem) -> dict[str, Any]:
     """Tables 8, 10 and 11 and appendices A.1 and B.3 of the paper, with the authors' code where it is silent."""
     discrete = problem.space.kind == "categorical"

@@ -36,7 +36,7 @@ _ALWAYS = {
 _LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this is what binds every listener to loopback
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
-    "RAY_worker_niceness": "0",  # at Ray's 15, anything else on the machine starves the runs and trips their time limits
+    "RAY_worker_niceness": "0",  # at Ray's 15, any other work starves the runs and trips their time limits
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # keeps this machine's other users out; Ray caches one per process
 }
