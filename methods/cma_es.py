@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from mbolab.bench import Array, Context, Method, Problem, Settings
 from mbolab.methods.blocks.cma import cma_es, fold
 from mbolab.methods.blocks.selection import best_first
-from mbolab.methods.blocks.settings import GPU_SHARE, SurrogateSettings
+from mbolab.methods.blocks.settings import FULL_TRAINING, GPU_SHARE, SMALL_NETWORK, SmallEnsembleSettings
 
 if TYPE_CHECKING:
     from mbolab.methods.blocks.surrogate import Surrogate
@@ -17,25 +17,20 @@ if TYPE_CHECKING:
 class CmaEs(Method):
     """One CMA-ES run from each of the best rows, on the mean of a small ensemble (Trabucco et al. 2022).
 
-    Departures from Design-Baselines:
-    - Points are mirrored into the task's hard limits, and a column that is constant in the data stays so.
+    Written from the authors' code: brandontrabucco/design-baselines at 785dbcf.
+
+    Departures:
+    - Points are mirrored into the task's hard limits.
     - Every run takes all its generations, and samples through a Cholesky factor of its covariance.
-    - Batches are drawn from each member's bootstrap sample, in place of weighting each row by its count.
-    - No rows are held out, since the original only logs its validation loss.
-    - `quick` has a higher and decaying rate, and a cap on training steps.
+    - Batches and held-out rows are as in `grad-ascent`.
     """
 
     name = "cma-es"
     resources = GPU_SHARE
-    presets = {"paper": {"max_steps": None, "learning_rate": 1e-3, "schedule": "constant"}}
+    presets = {"paper": FULL_TRAINING | {"learning_rate": 1e-3}, "smoke": SMALL_NETWORK | {"generations": 3}}
 
-    class FitSettings(SurrogateSettings):
-        hidden: tuple[PositiveInt, ...] = (256,)
-        """The widths of each member's hidden layers."""
-        members: PositiveInt = 5
-        """Networks in the ensemble."""
-        batch_size: PositiveInt = 100
-        """Rows in each step."""
+    class FitSettings(SmallEnsembleSettings):
+        pass
 
     class ProposeSettings(Settings):
         sigma: PositiveFloat = 0.5

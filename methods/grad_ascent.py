@@ -1,59 +1,75 @@
 """Gradient ascent, as in Design-Bench (Trabucco, Geng, Kumar and Levine, ICML 2022)."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from numpy.typing import ArrayLike
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from mbolab.bench import Array, Context, Method, Problem, Settings
-from mbolab.methods.blocks.selection import best_first
-from mbolab.methods.blocks.settings import GPU_SHARE, SurrogateSettings
+from mbolab.bench import Context, Problem
+from mbolab.methods.blocks.climbing import Climber
+from mbolab.methods.blocks.settings import SMALL_NETWORK, WIDE_NETWORK, AscentSettings, SurrogateSettings, Widths
 
 if TYPE_CHECKING:
     from mbolab.methods.blocks.surrogate import Surrogate
 
 
-class GradAscent(Method):
+class GradAscent(Climber):
     """Gradient ascent on one surrogate, from the best rows (Trabucco et al. 2022).
 
-    Departures from Design-Baselines:
-    - Each step is projected onto the task's hard limits, and a column that is constant in the data stays so.
+    Written from the authors' code: brandontrabucco/design-baselines at 785dbcf.
+
+    Departures:
     - Batches are drawn from the bootstrap sample, in place of weighting each row by its count.
     - No rows are held out, since the original only logs its validation loss.
     - `paper` trains for 100 epochs on every task; the original uses 50 on Superconductor.
-    - `quick` has a narrower network, a higher and decaying rate, and a cap on training steps.
     """
 
     name = "grad-ascent"
-    resources = GPU_SHARE
-    presets = {"paper": {"hidden": (2048, 2048), "max_steps": None, "learning_rate": 3e-4, "schedule": "constant"}}
+    presets = {"paper": WIDE_NETWORK, "smoke": SMALL_NETWORK | {"ascent_steps": 3}}
 
     class FitSettings(SurrogateSettings):
         pass
 
-    class ProposeSettings(Settings):
+    class ProposeSettings(AscentSettings):
         ascent_steps: NonNegativeInt = 200
-        """Steps from each start."""
+        rule: Literal["plain", "adam"] = "plain"
         step_size: PositiveFloat = 0.01
-        """Each step adds this times √d times the gradient, in z-scored units."""
+        logit_step_size: PositiveFloat | None = None
 
-    def fit(self, problem: Problem, settings: FitSettings, context: Context) -> "Surrogate":
+    def fit(self, problem: Problem, settings: SurrogateSettings, context: Context) -> "Surrogate":
         from mbolab.methods.blocks.surrogate import fit_gaussian_ensemble
 
         return fit_gaussian_ensemble(problem, settings, context)
 
-    def propose(
-        self, problem: Problem, model: "Surrogate", settings: ProposeSettings, budget: int, context: Context
-    ) -> Array:
-        from mbolab.methods.blocks.ascent import ascend
 
-        model, codec = model.to(context.device), model.codec
-        starts, rate = codec.encode(problem.top(budget)), settings.step_size * codec.dim**0.5
-        ends = ascend(
-            lambda z: model(z).mean(dim=0), starts, codec.limits(), settings.ascent_steps, rate, context.device
-        )
-        designs = codec.decode(ends)
-        return best_first(designs, model.rate(designs))
+class GradAscentMean(GradAscent):
+    """Gradient ascent on the mean of five surrogates (Trabucco et al. 2022).
 
-    def predict(self, problem: Problem, model: "Surrogate", x: ArrayLike) -> Array:
-        return model.rate(x)
+    Written from the authors' code: brandontrabucco/design-baselines at 785dbcf.
+
+    Departures:
+    - It climbs the mean. At that commit the original's "mean" option takes the minimum.
+    - Batches and held-out rows are as in `grad-ascent`.
+    """
+
+    name = "grad-ascent-mean"
+
+    class FitSettings(SurrogateSettings):
+        hidden: Widths = (128, 128)
+        members: PositiveInt = 5
+
+
+class GradAscentMin(GradAscentMean):
+    """Gradient ascent on the lowest of five surrogates' predictions (Trabucco et al. 2022).
+
+    Written from the authors' code: brandontrabucco/design-baselines at 785dbcf.
+
+    Departures:
+    - Batches and held-out rows are as in `grad-ascent`.
+    """
+
+    name = "grad-ascent-min"
+
+    def fit(self, problem: Problem, settings: SurrogateSettings, context: Context) -> "Surrogate":
+        model = super().fit(problem, settings, context)
+        model.combine = "min"
+        return model

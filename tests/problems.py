@@ -35,12 +35,19 @@ def settings_of(model, values):
 
 
 class Fitted:
-    def __init__(self, name, problem, seed=0, device="cpu", **values):
+    """A method fitted with `values` on top of a preset. A multi-task method trains on `others` too."""
+
+    def __init__(self, name, problem, seed=0, device="cpu", preset="quick", others=(), **values):
         self.method, self.problem, self.device = method_catalog()[name].load()(), problem, device
-        self.values = spell(values, self.method.FitSettings, self.method.ProposeSettings)
+        models = self.method.FitSettings, self.method.ProposeSettings
+        self.values = spell(self.method.preset(preset, problem), *models) | spell(values, *models)
         torch.manual_seed(seed)
         self.context = Context(seed, device)
-        self.model = self.method.fit(problem, settings_of(self.method.FitSettings, self.values), self.context)
+        self.settings = settings_of(self.method.FitSettings, self.values)
+        if self.method.is_multi_task():
+            self.model = self.method.fit_many([problem, *others], self.settings, self.context)
+        else:
+            self.model = self.method.fit(problem, self.settings, self.context)
 
     def propose(self, budget=16, seed=0, **values):
         torch.manual_seed(seed)

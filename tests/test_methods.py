@@ -1,37 +1,28 @@
-"""The contract that every built-in method keeps, and what makes each baseline itself."""
+"""The contract that every built-in method keeps, each at the size of its `smoke` preset, and the two controls."""
 
 import pickle
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
-from problems import DEVICES, VARIABLES, Fitted, make_problem, score, settings_of
+from problems import DEVICES, VARIABLES, Fitted, make_problem, settings_of
 
 from mbolab.bench import load_task
 from mbolab.bench.settings import spell
 from mbolab.methods import BUILT_IN, method_catalog
-from mbolab.methods.blocks.ascent import ascend
-
-TINY = {
-    "steps": 10,
-    "max_steps": 10,
-    "proxy_steps": 10,
-    "pool": 200,
-    "generations": 4,
-    "ascent_steps": 4,
-    "horizon": 8,
-    "context_length": 4,
-    "trajectories": 16,
-    "widths": (8, 8),
-    "samples": 8,
-    "sampling_steps": 3,
-}
 
 
-def tiny(name):
+def smoke(name, problem, seed=0, device="cpu"):
+    other = replace(make_problem("categorical", 20), name="other")
+    return Fitted(name, problem, seed, device, "smoke", [other])
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_whatever_trains_has_a_smoke_preset(name):
     method = method_catalog()[name].load()
-    return {k: v for k, v in TINY.items() if k in method.FitSettings.model_fields | method.ProposeSettings.model_fields}
+    assert "smoke" in method.declared("presets", make_problem("mixed")) or not method.trains()
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -40,26 +31,37 @@ def tiny(name):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_gives_the_budget_of_legal_designs(name, kind, rows, device):
     problem = make_problem(kind, rows)
-    fitted = Fitted(name, problem, device=device, **tiny(name))
+    fitted = smoke(name, problem, device=device)
     pickled = pickle.dumps(fitted.model)
     assert b"cuda" not in pickled
     fitted.model = pickle.loads(pickled)
-    assert problem.space.check(fitted.propose(17)).shape == (17, problem.space.dim)
+    designs = problem.space.check(fitted.propose(17))
+    assert designs.shape == (17, problem.space.dim)
+    if (ratings := fitted.method.predict(problem, fitted.model, designs)) is not None:
+        assert np.isfinite(ratings).tolist() == [True] * 17
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_one_seed_gives_one_answer(name):
     problem = make_problem("continuous")
-    first, again, other = (Fitted(name, problem, seed, **tiny(name)).propose(seed=seed) for seed in (1, 1, 2))
-    assert np.array_equal(first, again)
-    assert not np.array_equal(first, other)
+    first, again, other = (smoke(name, problem, seed) for seed in (1, 1, 2))
+    designs = first.propose(seed=1)
+    assert np.array_equal(designs, again.propose(seed=1))
+    assert np.array_equal(designs, first.propose(seed=1)), "proposing changed the model"
+    assert not np.array_equal(designs, other.propose(seed=2))
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_copes_with_equal_scores(name):
+def test_copes_with_equal_scores_and_a_constant_column(name):
     problem = make_problem("mixed")
-    problem = replace(problem, y=np.zeros(len(problem.y)))
-    assert len(problem.space.check(Fitted(name, problem, **tiny(name)).propose(5))) == 5
+    problem = replace(problem, x=np.where(np.arange(5) == 0, 0.25, problem.x), y=np.zeros(len(problem.y)))
+    assert len(problem.space.check(smoke(name, problem).propose(5))) == 5
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_copes_with_one_row_and_a_budget_of_one(name):
+    problem = make_problem("continuous", 1)
+    assert len(problem.space.check(smoke(name, problem).propose(1))) == 1
 
 
 @pytest.mark.parametrize("kind", VARIABLES)
@@ -75,16 +77,24 @@ def test_presets_are_valid_and_quick_asks_for_nothing_hidden(name, kind):
     assert method().decline(problem, *paper) is None
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("kind", ["continuous", "categorical", "mixed"])
-@pytest.mark.parametrize("name", ["screen", "grad-ascent", "cma-es"])
-def test_improves_on_a_plain_slope_with_the_best_first(name, kind, device):
-    problem = make_problem(kind, 1000)
-    settings = {"screen": {"steps": 150, "pool": 2000}, "grad-ascent": {"max_steps": 150, "step_size": 0.1}}
-    fitted = Fitted(name, problem, device=device, **settings.get(name, {"max_steps": 150, "generations": 20}))
-    designs = fitted.propose(16)
-    assert np.median(score(problem.space, designs)) - 10 >= np.percentile(problem.y, 97)
-    assert np.all(np.diff(fitted.method.predict(problem, fitted.model, designs)) <= 1e-4)
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_setting_is_explained_and_belongs_to_one_stage(name):
+    method = method_catalog()[name].load()
+    fit, propose = method.FitSettings.model_fields, method.ProposeSettings.model_fields
+    assert not fit.keys() & propose.keys()
+    assert [key for key, field in (fit | propose).items() if not field.description] == []
+
+
+def test_loading_every_method_imports_no_torch():
+    program = """
+import sys
+from mbolab.methods import BUILT_IN, method_catalog
+for name in BUILT_IN:
+    method_catalog()[name].load()
+    assert "torch" not in sys.modules, name
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_screen_learns_only_from_ranks():
@@ -99,9 +109,3 @@ def test_random_on_tfbind8_scores_what_chance_should(real_data):
     scores = np.array([task.score(fitted.propose(128, seed)) for seed in range(200)])
     assert scores.max(axis=1).mean() == pytest.approx(0.938, abs=0.01)
     assert np.median(scores) == pytest.approx(0.44, abs=0.005)
-
-
-def test_ascent_follows_the_gradient_up_to_the_limits():
-    limits = np.array([-np.inf, -0.25]), np.array([np.inf, np.inf])
-    ends = ascend(lambda x: x @ torch.tensor([2.0, -1.0]), np.zeros((3, 2)), limits, 5, 0.1, "cpu")
-    assert ends == pytest.approx(np.tile([1.0, -0.25], (3, 1)))

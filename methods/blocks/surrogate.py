@@ -1,98 +1,101 @@
 """Surrogates: ensembles of networks that predict a design's score, with all members computed as one batch."""
 
-import itertools
-import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Literal
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mbolab.bench import Array, Context, Problem
 from mbolab.methods.blocks.codec import Codec
 from mbolab.methods.blocks.labels import standardize
+from mbolab.methods.blocks.networks import Activation, BoundedDeviation, Mlp, gaussian_errors
+from mbolab.methods.blocks.rows import Rows
 from mbolab.methods.blocks.settings import SurrogateSettings
 from mbolab.methods.blocks.training import Phase, train
 
-Activation = Literal["relu", "leaky", "silu"]
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "relu": functional.relu,
-    "leaky": partial(functional.leaky_relu, negative_slope=0.3),  # Keras's slope, as in Design-Baselines
-    "silu": functional.silu,
-}
 _ROWS_AT_ONCE = 2048
 
 
-class Surrogate(nn.Module):
-    """`members` MLPs over a codec's features. With `gaussian`, each also predicts its own deviation."""
+class Rater(nn.Module):
+    """Anything that the searchers can climb. A subclass has a `codec` and defines `rating`."""
 
-    def __init__(
-        self, codec: Codec, hidden: Sequence[int], activation: Activation, members: int = 1, gaussian: bool = False
-    ) -> None:
-        super().__init__()
-        self.codec, self.activation, self.members, self.gaussian = codec, activation, members, gaussian
-        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for inputs, outputs in itertools.pairwise([codec.dim, *hidden, 1 + gaussian]):
-            bound = 1 / math.sqrt(max(inputs, 1))
-            self.weights.append(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
-            self.biases.append(torch.empty(members, 1, outputs).uniform_(-bound, bound))
-        if gaussian:
-            self.log_deviation_limits = nn.Parameter(torch.tensor([0.1, 0.2]).log().view(2, 1, 1).repeat(1, members, 1))
+    codec: Codec
 
-    def _outputs(self, features: Tensor) -> Tensor:
-        hidden = features.expand(self.members, -1, -1)
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            hidden = torch.baddbmm(bias, _ACTIVATIONS[self.activation](hidden) if layer else hidden, weight)
-        return hidden
+    def rating(self, features: Tensor) -> Tensor:
+        """(n,) for features (n, dim), higher being better."""
+        raise NotImplementedError
 
-    def forward(self, features: Tensor) -> Tensor:
-        """Each member's prediction (members, n), for features (n, dim) or (members, n, dim)."""
-        return self._outputs(features)[..., 0]
-
-    def errors(self, features: Tensor, targets: Tensor) -> Tensor:
-        """Each member's loss on each row: squared error, or with `gaussian` the negative log-likelihood."""
-        outputs = self._outputs(features)
-        squared = (outputs[..., 0] - targets).square()
-        if not self.gaussian:
-            return squared
-        low, high = self.log_deviation_limits
-        log_deviation = low + functional.softplus(high - functional.softplus(high - outputs[..., 1]) - low)
-        return log_deviation + squared * torch.exp(-2 * log_deviation) / 2
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
     @torch.no_grad()
     def rate_features(self, features: ArrayLike) -> Array:
-        """The members' mean prediction."""
-        rows = torch.as_tensor(np.asarray(features, dtype=np.float32), device=self.weights[0].device)
-        return torch.cat([self(chunk).mean(dim=0) for chunk in rows.split(_ROWS_AT_ONCE)]).double().cpu().numpy()
+        rows = torch.as_tensor(np.asarray(features, dtype=np.float32), device=self.device)
+        return torch.cat([self.rating(chunk) for chunk in rows.split(_ROWS_AT_ONCE)]).double().cpu().numpy()
 
     def rate(self, x: ArrayLike) -> Array:
         return self.rate_features(self.codec.encode(x))
 
+
+class Surrogate(Mlp, Rater):
+    """`members` MLPs over a codec's features. With `gaussian`, each also predicts its own deviation.
+
+    Wherever `tensors` are given, they stand in for the networks' own.
+    """
+
+    combine: Literal["mean", "min"] = "mean"  #: how the members' predictions make one rating
+
+    def __init__(
+        self, codec: Codec, hidden: Sequence[int], activation: Activation, members: int = 1, gaussian: bool = False
+    ) -> None:
+        super().__init__([codec.dim, *hidden, 1 + gaussian], activation, members)
+        self.codec, self.gaussian = codec, gaussian
+        if gaussian:
+            self.bounded = BoundedDeviation(members, 1)
+
+    def forward(self, features: Tensor, tensors: Sequence[Tensor] | None = None) -> Tensor:
+        """Each member's prediction (members, n), for features (n, dim) or (members, n, dim)."""
+        return self.outputs(features, tensors)[..., 0]
+
+    def rating(self, features: Tensor) -> Tensor:
+        return self(features).mean(dim=0) if self.combine == "mean" else self(features).amin(dim=0)
+
+    def gaussians(self, features: Tensor, tensors: Sequence[Tensor] | None = None) -> tuple[Tensor, Tensor]:
+        """Each member's mean and log deviation."""
+        outputs = self.outputs(features, tensors)
+        return outputs[..., 0], self.bounded(outputs[..., 1])
+
+    def errors(self, features: Tensor, targets: Tensor, tensors: Sequence[Tensor] | None = None) -> Tensor:
+        """Each member's loss on each row: squared error, or with `gaussian` the negative log-likelihood."""
+        if self.gaussian:
+            return gaussian_errors(*self.gaussians(features, tensors), targets)
+        return (self(features, tensors) - targets).square()
+
     def loss(self, x: Array, targets: Array, batch_size: int, weights: Array | None = None) -> Callable[[], Tensor]:
         """A training loss on batches drawn with replacement, in proportion to `weights`: (n,) or (members, n)."""
-        device = self.weights[0].device
-        features = torch.as_tensor(self.codec.encode(x), device=device)
-        wanted = torch.tensor(targets, dtype=torch.float32, device=device)
-        running = np.atleast_2d(np.ones(len(x)) if weights is None else weights).cumsum(axis=1)
-        shares = torch.as_tensor(running / running[:, -1:], device=device)
-
-        def batch_loss() -> Tensor:
-            draws = torch.rand(len(shares), batch_size, dtype=shares.dtype, device=device)
-            rows = torch.searchsorted(shares, draws, right=True).clamp_(max=len(wanted) - 1)
-            return self.errors(features[rows], wanted[rows]).mean()
-
-        return batch_loss
+        rows = Rows(self.codec.encode(x), targets, self.device, weights)
+        return lambda: self.errors(*rows.batch(batch_size)).mean()
 
 
-def fit_gaussian_ensemble(problem: Problem, settings: SurrogateSettings, context: Context) -> Surrogate:
-    """The surrogate of Design-Baselines: z-scored data, Gaussian outputs, and a bootstrap sample for each member."""
-    codec, n = Codec(problem.space, problem.x), len(problem.y)
+def bootstrap(rng: np.random.Generator, members: int, rows: int) -> Array:
+    """How often each row is in each member's bootstrap sample."""
+    return rng.multinomial(rows, np.full(rows, 1 / rows), size=members).astype(float)
+
+
+def fit_gaussian_ensemble(
+    problem: Problem, settings: SurrogateSettings, context: Context, codec: Codec | None = None, *later: Phase
+) -> Surrogate:
+    """The surrogate of Design-Baselines: z-scored data, Gaussian outputs, and a bootstrap sample for each member.
+
+    Any `later` phases of the same fit are trained after it.
+    """
+    codec, n = codec or Codec(problem.space, problem.x), len(problem.y)
     model = Surrogate(codec, settings.hidden, "leaky", settings.members, gaussian=True).to(context.device)
-    counts = context.rng.multinomial(n, np.full(n, 1 / n), size=settings.members).astype(float)
+    counts = bootstrap(context.rng, settings.members, n)
     loss = model.loss(problem.x, standardize(problem.y), settings.batch_size, counts)
-    train(context, Phase("surrogate", model, loss, settings.steps(n), settings.learning_rate, settings.schedule))
+    train(context, Phase.of("surrogate", model, loss, settings, n), *later)
     return model.cpu()

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from mbolab.bench import Array, Space
+from mbolab.methods.blocks.labels import bin_mass
 from mbolab.methods.blocks.neighbors import Index, NeighborLists
 
 _VISITED_BYTES = 64_000_000  # walks advance together, as many as have room for a flag on each row
@@ -37,7 +38,7 @@ def sort_sample_trajectories(y: Array, count: int, horizon: int, rng: np.random.
     bin_of = np.clip(y * bins, 0, bins - 1).astype(int)
     used, sizes = np.unique(bin_of, return_counts=True)
     temperature = max(float(np.percentile(y, 10)), 1 / bins)
-    mass = sizes / (sizes + 0.03 * len(y)) * np.exp((used - used[-1]) / bins / temperature)
+    mass = bin_mass(sizes, used / bins, 0.03, temperature)
     quota = np.floor(horizon * mass / mass.sum()).astype(int)
     quota[-1] += horizon - quota.sum()
     rows = np.hstack([rng.choice(np.flatnonzero(bin_of == b), (count, n)) for b, n in zip(used, quota, strict=True)])
@@ -47,6 +48,14 @@ def sort_sample_trajectories(y: Array, count: int, horizon: int, rng: np.random.
 def top_trajectories(y: Array, count: int, horizon: int, rng: np.random.Generator, percentile: float = 20) -> Index:
     """PGS's rule (Chemingui et al. 2024): rows from the top `percentile` per cent, in random order."""
     return rng.choice(np.flatnonzero(y >= np.percentile(y, 100 - percentile)), (count, horizon))
+
+
+def quantile_trajectories(y: Array, count: int, horizon: int, rng: np.random.Generator) -> Index:
+    """MATCH-OPT's rule (Hoang et al. 2024): a row from each of `horizon` equal shares of the data, in rising order."""
+    edges = np.arange(horizon + 1) * len(y) // horizon
+    return np.argsort(y, kind="stable")[
+        rng.integers(edges[:-1], np.maximum(edges[1:], edges[:-1] + 1), (count, horizon))
+    ]
 
 
 def walk(space: Space, x: Array, y: Array, starts: Index, draws: Array, neighbors: int, epsilon: float) -> Index:

@@ -1,0 +1,1 @@
+"""The baselines of the GTG and UniSO papers, a file for each."""
