@@ -39,6 +39,9 @@ BUILT_IN = {
     "bonet": "mbolab.methods.baselines.bonet:Bonet",
     "pgs": "mbolab.methods.baselines.pgs:Pgs",
     "gtg": "mbolab.methods.gtg.method:Gtg",
+    "uniso-t": "mbolab.methods.uniso.method:UnisoT",
+    "uniso-n": "mbolab.methods.uniso.method:UnisoN",
+    "bn-expert": "mbolab.methods.bn_expert:BnExpert",
 }
 
 
