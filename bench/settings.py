@@ -36,6 +36,11 @@ class Settings(BaseModel):
         """What these settings need beyond the offline data. Every table marks a run that asks for any."""
         return set()
 
+    def named_files(self) -> tuple[Path, ...]:
+        """The files and folders that these settings name."""
+        values = (item for _, value in self for item in (value if isinstance(value, list | tuple) else [value]))
+        return tuple(item for item in values if isinstance(item, Path))
+
     @field_validator("*")
     @classmethod
     def _anchor_paths(cls, value: Any, info: ValidationInfo) -> Any:

@@ -119,6 +119,16 @@ class Task(ABC):
         return self.reveal(self.instance(variant, seed).problem, privileges, seed)
 
     def instance(self, variant: str = "full", seed: int = 0) -> Instance:
+        if variant == "full" and type(self).draw is Task.draw:
+            return self._whole
+        return self._instance(variant, seed)
+
+    @cached_property
+    def _whole(self) -> Instance:
+        """Every seed has the same."""
+        return self._instance("full", 0)
+
+    def _instance(self, variant: str, seed: int) -> Instance:
         chosen = Variant.parse(variant)
         if reason := self.distrust():
             raise InputError(f"Task {self.name} refuses to rank methods: {reason}")

@@ -1,11 +1,12 @@
 """The live display of a running sweep."""
 
+import logging
 import os
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 
 from rich.console import Console, Group
@@ -46,6 +47,17 @@ class _Display:
         )
 
 
+class _Notices(logging.Handler):
+    """Prints warnings above the display."""
+
+    def __init__(self, console: Console) -> None:
+        super().__init__(logging.WARNING)
+        self.console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.console.print(f"Warning: {record.getMessage()}", soft_wrap=True)
+
+
 def _clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds))).removeprefix("0:")
 
@@ -64,9 +76,13 @@ def progress_display() -> Iterator[Callable[[Status], None]]:
                 printed = display.updated
                 console.print(display.line(status), soft_wrap=True)
 
-        if console.is_interactive:
-            with Live(display, console=console, transient=True, redirect_stdout=False, redirect_stderr=False):
-                yield update
-        else:
+        with ExitStack() as stack:
+            logger, handler = logging.getLogger("mbolab"), _Notices(console)
+            logger.addHandler(handler)
+            stack.callback(logger.removeHandler, handler)
+            if console.is_interactive:
+                stack.enter_context(
+                    Live(display, console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
+                )
             yield update
         console.print(display.line(display.status) if display.status else "Nothing to run.", soft_wrap=True)

@@ -189,6 +189,15 @@ def _some(names: pd.Series, most: int = 5) -> str:
     return ", ".join(map(one_line, found[:most])) + (f" and {len(found) - most} more" if len(found) > most else "")
 
 
+def searches(trials: pd.DataFrame) -> None:
+    """What each search chose."""
+    if len(trials):
+        chosen = trials[trials["chosen"]]
+        table(chosen[["label", "task", "variant", "seeds", "select", "settings"]].head(MAX_ROWS), "Chosen by search")
+        counts = ", ".join(f"{count} {name}" for name, count in trials["status"].value_counts().items())
+        say(f"Trials: {counts}. search.csv lists them.")
+
+
 def causes(runs: pd.DataFrame, folder: Path) -> None:
     """Why runs were skipped or failed, each cause once."""
     for status in ("skipped", "failed"):
@@ -210,7 +219,7 @@ def preview(runs: pd.DataFrame) -> None:
         return {
             "runs": len(rows),
             **{state: int(states.get(state, 0)) for state in ("stored", "failed", "skipped", "stale")},
-            "to run": due["run_id"].nunique(),
+            "to run": due["run_id"].nunique() + int(states.get("waiting", 0)),
             "fits to train": due.loc[due["needs_fit"], "fit_id"].nunique(),
         }
 

@@ -22,7 +22,7 @@ from mbolab.bench import stats
 from mbolab.bench.reader import read_table
 from mbolab.tune import compare, load_results, load_sweep, write_report
 from mbolab.tune.jobs import Finished
-from mbolab.tune.plan import Plan, plan_sweep
+from mbolab.tune.plan import plan_sweep
 from mbolab.tune.results import write_plan
 from mbolab.tune.store import Store
 
@@ -56,7 +56,8 @@ def fill(folder: Path, entries: int, tasks: int, variants: int, seeds: int) -> N
     (folder / "store").mkdir(parents=True)
     with closing(Store(folder / "store", write=True)) as store:
         store.add_runs(zip(rows, runs, strict=True))
-    write_plan(folder, folder / "store", Plan(plan.sweep, rows, [])).write_tables()
+    plan.rows = rows
+    write_plan(folder, folder / "store", plan).write_tables()
 
 
 def seconds(work: Callable[..., object], *arguments: Any) -> float:

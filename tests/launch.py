@@ -1,5 +1,6 @@
 """Starting `mbolab run` in the background, and watching it from outside."""
 
+import ipaddress
 import os
 import subprocess
 import time
@@ -56,3 +57,14 @@ def launched(*arguments, env=None, **options):
                     process.kill()
         driver.wait()
         driver.stdout.close()
+
+
+def assert_loopback_only(processes):
+    listeners = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            for connection in process.net_connections("inet"):
+                listeners += connection.status == psutil.CONN_LISTEN
+                for end in filter(None, (connection.laddr, connection.raddr)):
+                    assert ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback, (process, connection)
+    assert listeners >= 3

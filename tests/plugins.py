@@ -75,7 +75,9 @@ def act(stage, fault):
         ctypes.string_at(0)
     if fault == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
-    if fault == "slow":
+    if fault == "poison":
+        raise RuntimeError("CUDA error: device-side assert triggered")
+    if fault.startswith("slow"):
         time.sleep(0.3)
     if fault == "once" and not Path("mended").exists():
         raise RuntimeError("not yet")

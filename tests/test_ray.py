@@ -1,15 +1,12 @@
 """The installed command on a real, local Ray."""
 
-import ipaddress
 import os
 import signal
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
-from launch import alive, count, launched, wait_for
+from launch import alive, assert_loopback_only, count, launched, wait_for
 from plugins import FAULTY, JITTER, MESSY, POOLED, calls, read_csv
 
 from mbolab.tune import load_results, run_sweep
@@ -83,22 +80,11 @@ def test_a_worker_that_dies_fails_only_the_stage_that_it_was_in(write, cli):
     for row, error in zip(rows, errors, strict=True):
         assert error in row["error"]
         assert row["status"] == ("failed" if error else "ok")
-    assert (len(calls("fit")), len(calls("propose"))) == (2, 6)
+    assert (len(calls("fit")), len(calls("propose"))) == (3, 6)  # a killed fit gets a second attempt
     for row in rows[1], rows[3]:
         log = load_results("results").run(row["run_id"]).log
         assert "printed in propose" in log
         assert "in act" in log
-
-
-def assert_loopback_only(processes):
-    listeners = 0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            for connection in process.net_connections("inet"):
-                listeners += connection.status == psutil.CONN_LISTEN
-                for end in filter(None, (connection.laddr, connection.raddr)):
-                    assert ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback, (process, connection)
-    assert listeners >= 3
 
 
 #: Notes every address that any of the sweep's Python processes looks up or connects to, and lets only loopback through.

@@ -2,6 +2,7 @@
 
 from mbolab.tune.comparing import compare, load_scoreboard
 from mbolab.tune.debug import debug_run
+from mbolab.tune.merge import merge_results
 from mbolab.tune.reporting import write_report
 from mbolab.tune.results import Results, Run, load_results
 from mbolab.tune.runner import preview_sweep, run_sweep
@@ -16,6 +17,7 @@ __all__ = [
     "load_results",
     "load_scoreboard",
     "load_sweep",
+    "merge_results",
     "preview_sweep",
     "run_sweep",
     "write_report",

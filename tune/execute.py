@@ -4,7 +4,7 @@ import platform
 import sys
 import time
 import traceback
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,11 +14,12 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from mbolab.bench import Context, Privilege, Problem, Task
+from mbolab.bench import Context
 from mbolab.bench.identity import stream
 from mbolab.bench.scoring import summarize
 from mbolab.tune.isolation import Output, fresh_state, global_generators, restore_global_generators
-from mbolab.tune.jobs import Checkpoint, Event, Finished, Fitted, Job, ProblemRef, Progress, Proposal, Stage
+from mbolab.tune.jobs import Checkpoint, Event, Finished, Fitted, Job, Progress, Proposal, Stage
+from mbolab.tune.supplies import Supplies
 
 MAX_METRIC_POINTS = 10_000
 PROGRESS_SECONDS = 1.0
@@ -40,10 +41,10 @@ class Worker:
     #: Where printed output goes. Without it nothing is captured and exceptions pass through, for debugging.
     output: Output | None = None
     deadline: Callable[[float], AbstractContextManager[object]] = nullcontext
-    tasks: dict[str, Task] = field(default_factory=dict)
-    _last: tuple[tuple[str, str, int], Problem] | None = None
+    supplies: Supplies = field(default_factory=Supplies)
 
-    def run(self, job: Job) -> None:
+    def run(self, job: Job, pause: Callable[[], bool] = bool) -> bool:
+        """Whether the job was done. With several runs left, it is dropped if `pause` says so, for others to share."""
         job.method.code.install()
         model = job.model
         if job.fit_id is None:
@@ -52,18 +53,21 @@ class Worker:
             fitted = self._fit(job)
             self.emit(fitted)
             if fitted.error:
-                return
+                return True
             model = fitted.model
-        for proposal in job.proposals:
+        for done, proposal in enumerate(job.proposals):
+            if (done or job.needs_fit) and done < len(job.proposals) - 1 and pause():
+                return False
             self.emit(self._propose(job, proposal, model))
+        return True
 
     def _fit(self, job: Job) -> Fitted:
         record = Fitted()
         with self._recorded(record):
-            problems = [self._problem(ref, job.setup.privileges) for ref in job.problems]
-            method, settings = job.method.load()(), cloudpickle.loads(job.setup.pickled)
-            rng = stream("+".join(problem.name for problem in problems), job.problems[0].seed, "fit")
-            with self._timed(job, record, rng, job.timeout) as context:
+            problems = [self.supplies.problem(ref, job.setup.privileges) for ref in job.problems]
+            method, settings = job.method.load()(), self.supplies.settings(job.setup)
+            rng = stream("+".join(problem.name for problem in problems), job.seed, "fit")
+            with self._timed(job, record, rng, job.policy.timeout) as context:
                 if method.is_multi_task():
                     model = method.fit_many(problems, settings, context)
                 else:
@@ -74,39 +78,21 @@ class Worker:
     def _propose(self, job: Job, proposal: Proposal, pickled_model: bytes) -> Finished:
         record, ref = Finished(run_id=proposal.run_id), proposal.problem
         with self._recorded(record):
-            problem = self._problem(ref, job.setup.privileges | proposal.setup.privileges)
-            method, settings = job.method.load()(), cloudpickle.loads(proposal.setup.pickled)
+            problem = self.supplies.problem(ref, job.setup.privileges | proposal.setup.privileges)
+            method, settings = job.method.load()(), self.supplies.settings(proposal.setup)
             # Always from its pickle: no proposal can alter the next one's model, and a stored fit acts like a new one.
             model = cloudpickle.loads(pickled_model)
-            with self._timed(job, record, stream(problem.name, ref.seed, "propose"), proposal.timeout) as context:
+            with self._timed(job, record, stream(problem.name, job.seed, "propose"), proposal.timeout) as context:
                 proposed = method.propose(problem, model, settings, proposal.budget, context)
             if proposed is None:
                 raise ValueError(f"propose returned None, not {proposal.budget} designs.")
-            task = self._task(ref)
-            designs = task.space.check(proposed)
+            designs = self.supplies.task(ref.task).space.check(proposed)
             if len(designs) != proposal.budget:
                 raise ValueError(f"propose returned {len(designs)} designs, and the budget is {proposal.budget}.")
-            scores = task.score(designs.copy(), ref.seed)
-            record.summary = summarize(self._original(ref), designs, scores)
+            scores = self.supplies.score(ref, designs.copy())
+            record.summary = summarize(self.supplies.original(ref), designs, scores)
             record.designs, record.scores = designs, scores
         return record
-
-    def _task(self, ref: ProblemRef) -> Task:
-        if ref.task.digest not in self.tasks:
-            self.tasks[ref.task.digest] = ref.task.plugin.load()(ref.task.options)
-        return self.tasks[ref.task.digest]
-
-    def _original(self, ref: ProblemRef) -> Problem:
-        key = (ref.task.digest, ref.variant, ref.seed)
-        if self._last is None or self._last[0] != key:
-            instance = self._task(ref).instance(ref.variant, ref.seed)
-            if instance.digest != ref.digest:
-                raise RuntimeError(f"The data of {ref.task.plugin.name} are not those that the sweep was planned with.")
-            self._last = key, instance.problem
-        return self._last[1]
-
-    def _problem(self, ref: ProblemRef, privileges: Collection[Privilege]) -> Problem:
-        return self._task(ref).reveal(self._original(ref), privileges, ref.seed)
 
     @contextmanager
     def _recorded(self, record: Stage) -> Iterator[None]:
@@ -127,7 +113,7 @@ class Worker:
 
     @contextmanager
     def _timed(self, job: Job, record: Stage, rng: np.random.Generator, timeout: float | None) -> Iterator[Context]:
-        threads, device = max(1, int(job.request.cpu)), "cuda" if job.request.gpu else "cpu"
+        threads, device = max(1, int(job.request.cpu)), "cuda" if job.request.gpu and has_cuda() else "cpu"
         with fresh_state(job.method.code, int(rng.integers(2**32)), threads):
             context = _RunContext(rng, device, self.emit, job.checkpoint, keeps=isinstance(record, Fitted))
             record.environment = _environment(device, threads)
@@ -179,8 +165,16 @@ def _loads(model: bytes) -> bool:
     return False
 
 
+@cache
+def has_cuda() -> bool:
+    """What Ray counts as a GPU may be Apple's, or a card that this build of torch cannot use."""
+    import torch
+
+    return torch.cuda.is_available()
+
+
 def _environment(device: str, threads: int) -> dict[str, str]:
-    found = {"python": platform.python_version(), "mbolab": _version("mbolab"), "numpy": np.__version__}
+    found = {"python": platform.python_version(), "mbolab": installed_version("mbolab"), "numpy": np.__version__}
     if torch := sys.modules.get("torch"):
         found["torch"] = str(torch.__version__)
         device = torch.cuda.get_device_name() if device == "cuda" else device
@@ -188,7 +182,7 @@ def _environment(device: str, threads: int) -> dict[str, str]:
 
 
 @cache
-def _version(package: str) -> str:
+def installed_version(package: str) -> str:
     try:
         return version(package)
     except ImportError:

@@ -13,28 +13,31 @@ from pathlib import Path
 from mbolab.tune.execute import TimeLimit, Worker, timed_out
 from mbolab.tune.isolation import Output
 from mbolab.tune.jobs import Job
-from mbolab.tune.placement import Node, place
+from mbolab.tune.placement import Machines
+from mbolab.tune.plan import Plan
 from mbolab.tune.recorder import Recorder
 
 _PACK = "this process"
 
 
-def this_machine(jobs: Sequence[Job]) -> Node:
+def this_machine(jobs: Sequence[Job]) -> Machines:
     gpus = 0
     if any(job.request.gpu for job in jobs):
         import torch
 
         gpus = torch.cuda.device_count()
-    return os.cpu_count() or 1, gpus
+    return Machines({_PACK: (os.cpu_count() or 1, gpus)})
 
 
-def run_in_process(jobs: Sequence[Job], begin: Callable[[Sequence[Job]], Recorder]) -> None:
-    recorder = begin(place(jobs, [this_machine(jobs)]))
+def run_in_process(plan: Plan, begin: Callable[[Machines], Recorder]) -> None:
+    recorder = begin(this_machine(plan.jobs))
+    recorder.limit = 1
     with tempfile.TemporaryDirectory(prefix="mbolab-") as scratch, closing(Output(Path(scratch, "output"))) as output:
         worker = Worker(partial(recorder.handle, _PACK), output, _alarm)
         while recorder.backlog:
             pack = recorder.assign(_PACK)
             recorder.start(_PACK)
+            recorder.update()
             for job in pack:
                 worker.run(job)
             recorder.release(_PACK)

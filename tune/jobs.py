@@ -1,6 +1,7 @@
 """What the driver sends to a worker, and what comes back."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from mbolab.bench import Array, Method, Privilege, Task
@@ -12,6 +13,7 @@ class TaskRef:
     plugin: Plugin[Task]
     options: dict[str, Any]
     digest: str  #: of its name, version, code and options
+    files: tuple[Path, ...] = ()  #: those that its options name
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,7 @@ class ProblemRef:
     variant: str
     seed: int
     digest: str  #: of its rows
+    held_out: bool = False  #: for a search: the best rows are hidden, and a model of all rows stands in for the oracle
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Setup:
     pickled: bytes
     digest: str
     privileges: frozenset[Privilege]
+    files: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,16 @@ class Request:
     cpu: float = 1
     gpu: float = 0
     gpu_required: bool = False  #: the sweep file asked for the GPU; a method's own request is only a preference
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """How the jobs of one item in a sweep's `methods` are handled."""
+
+    source: int = 0  #: that item's position
+    seconds: float = 0  #: a guess at one job's length, which orders jobs until they have been timed
+    timeout: float | None = None
+    max_concurrent: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,21 +72,23 @@ class Job:
     method: Plugin[Method]
     fit_id: str | None
     problems: tuple[ProblemRef, ...]
+    seed: int
     setup: Setup
     request: Request
-    timeout: float | None
+    policy: Policy
     proposals: list[Proposal] = field(default_factory=list)
-    model: bytes | None = None  #: from the store, if this fit was done before
+    fitted: bool = False  #: its model is in the store
+    model: bytes | None = None  #: filled in, like `checkpoint`, when the job is handed out
     checkpoint: bytes | None = None
 
     @property
-    def key(self) -> str:
-        return self.fit_id or self.proposals[0].run_id
+    def needs_fit(self) -> bool:
+        return self.fit_id is not None and not self.fitted
 
     @property
-    def kind(self) -> tuple[str, str, Request]:
-        """Jobs of one kind are expected to take about as long as each other."""
-        return self.method.name, self.problems[0].task.digest, self.request
+    def stage(self) -> str:
+        """The name of what comes next: its fit, or its first run."""
+        return self.fit_id if self.fit_id and not self.fitted else self.proposals[0].run_id
 
 
 @dataclass(frozen=True)

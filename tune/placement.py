@@ -1,7 +1,8 @@
 """Matching what jobs ask for with what the nodes have."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from mbolab.bench import InputError
 from mbolab.tune.jobs import Job, Request
@@ -10,32 +11,48 @@ from mbolab.tune.jobs import Job, Request
 Node = tuple[float, float]
 
 
-def place(jobs: Sequence[Job], nodes: Sequence[Node]) -> list[Job]:
-    """The jobs, with requests that some node can meet.
+@dataclass
+class Machines:
+    nodes: dict[str, Node]  #: by id
+    autoscales: bool = False  #: nodes of unknown sizes may be added
+    _granted: dict[Request, Request] = field(default_factory=dict)
 
-    A method's wish for a GPU is dropped where there is none. Any other request that cannot be met is refused, since
-    Ray would leave it pending for ever.
-    """
+    def can_meet(self, request: Request) -> bool:
+        return any(request.cpu <= cpu and request.gpu <= gpu for cpu, gpu in self.nodes.values())
 
-    def fits(request: Request) -> bool:
-        return any(request.cpu <= cpu and request.gpu <= gpu for cpu, gpu in nodes)
+    def grant(self, job: Job) -> Request:
+        """A method's wish for a GPU is dropped where there is none.
 
-    placed: dict[Request, Request] = {}
-    for job in jobs:
-        if (request := job.request) in placed:
-            continue
-        granted = Request(request.cpu, request.gpu if request.gpu_required or fits(request) else 0)
-        if not fits(granted):
-            have = "; ".join(f"{cpu:g} CPU and {gpu:g} GPU" for cpu, gpu in sorted(set(nodes)))
-            raise InputError(
-                f"{job.method.name} asks for {granted.cpu:g} CPU and {granted.gpu:g} GPU, and no node has that "
-                f"(there is {have}). Lower its `resources` in the sweep file."
-            )
-        placed[request] = granted
-    return [replace(job, request=placed[job.request]) for job in jobs]
+        Any other request that cannot be met is refused, since Ray would leave it pending for ever.
+        """
+        if (request := job.request) not in self._granted:
+            granted = Request(request.cpu, request.gpu if request.gpu_required or self.can_meet(request) else 0)
+            if not (self.can_meet(granted) or self.autoscales):
+                have = "; ".join(f"{cpu:g} CPU and {gpu:g} GPU" for cpu, gpu in sorted(set(self.nodes.values())))
+                raise InputError(
+                    f"{job.method.name} asks for {granted.cpu:g} CPU and {granted.gpu:g} GPU, and no node has that "
+                    f"(there is {have}). Lower its `resources` in the sweep file."
+                )
+            if self.autoscales and granted.gpu < request.gpu:
+                advice = "To have the autoscaler add one, give the entry `resources: {gpu: 1}`"
+                logging.getLogger("mbolab").warning(f"{job.method.name} runs on CPUs, as no GPU node is up. {advice}.")
+            self._granted[request] = granted
+        return self._granted[request]
+
+    def slots(self) -> int:
+        """The most jobs that can run at once."""
+        smallest = min((request.cpu for request in self._granted.values()), default=1)
+        return max(1, sum(int(cpu / smallest) for cpu, _ in self.nodes.values()))
 
 
-def count_slots(jobs: Sequence[Job], nodes: Sequence[Node]) -> int:
-    """The most jobs that can run at once."""
-    smallest = min(job.request.cpu for job in jobs)
-    return max(1, sum(int(cpu / smallest) for cpu, _ in nodes))
+def find_node(nodes: Mapping[str, Node], taken: Iterable[tuple[str, Request]], request: Request) -> str | None:
+    """A node with room for the request beside what is `taken`, and with as few idle GPUs as can be."""
+    free = {name: list(node) for name, node in nodes.items()}
+    for name, other in taken:
+        if name in free:
+            free[name][0] -= other.cpu
+            free[name][1] -= other.gpu
+    roomy = [
+        name for name, (cpu, gpu) in free.items() if request.cpu <= cpu + 1e-6 and request.gpu <= max(gpu, 0) + 1e-6
+    ]
+    return min(roomy, key=lambda name: free[name][1], default=None)

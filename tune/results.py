@@ -1,7 +1,6 @@
 """A result folder: the current sweep's plan, the tables derived from the store, and single runs."""
 
 import json
-import os
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +13,11 @@ import numpy as np
 
 from mbolab.bench import Array, InputError
 from mbolab.bench.code import install
+from mbolab.tune.database import FORMAT, check_format
 from mbolab.tune.entries import to_json
 from mbolab.tune.plan import Plan
-from mbolab.tune.store import FORMAT, Store, check_format, write_atomically
+from mbolab.tune.search import Row
+from mbolab.tune.store import Store, write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +29,11 @@ RUN_COLUMNS = [
     *("marks", "diversity", "novelty", "data_best", "best_norm", "median_norm", "device"),
 ]
 _NO_OUTCOME = dict.fromkeys(("best", "median", "diversity", "novelty"))
-_HEADERS = {"runs.csv": "run_id", "leaderboard.csv": "mean_rank"}
+_HEADERS = {
+    "runs.csv": ("run_id", "task_version"),
+    "leaderboard.csv": ("mean_rank", "task_version"),
+    "search.csv": ("run_ids", "select"),
+}
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,8 @@ class Run:
             return None
         with closing(Store(self.store)) as store:
             if (pickled := store.model(self.info["fit_id"])) is None:
-                raise InputError(f"The model of run {self.run_id} is not in {self.store}.")
+                advice = "Models leave the cache when it is full, unless their entry has `keep_models: true`"
+                raise InputError(f"The model of run {self.run_id} is not in {self.store}. {advice}.")
             install({name: s for name, s in store.sources(self.info["code_digest"]).items() if s.local})
         return cloudpickle.loads(pickled)
 
@@ -72,6 +78,8 @@ class Results:
             row: dict[str, Any] = dict(zip(self.manifest["columns"], values, strict=True)) | _NO_OUTCOME
             if row["skip"]:
                 row |= {"status": "skipped", "error": row["skip"]}
+            elif row["blocked"]:
+                row |= {"status": "failed", "error": row["blocked"]}
             else:
                 row |= outcomes.get(row["run_id"]) or {"status": "pending", "error": ""}
             low, high = row["score_range"] or (None, None)
@@ -95,6 +103,13 @@ class Results:
         from mbolab.bench.leaderboard import leaderboard
 
         return leaderboard(self.rows)
+
+    @cached_property
+    def search(self) -> "pd.DataFrame":
+        """Every trial of the sweep's searches, with its score and whether it was chosen."""
+        import pandas as pd
+
+        return pd.DataFrame(self.manifest["trials"])
 
     def ranked(self, by: str = "best", ties: str = "average") -> "pd.DataFrame":
         """The leaderboard, ranked by `best` or `median`. With `ties="min"`, ties share their best rank."""
@@ -168,6 +183,10 @@ class Results:
 
         write_atomically(self.folder / "runs.csv", to_csv(self.runs[self.runs["status"] != "pending"]))
         write_atomically(self.folder / "leaderboard.csv", to_csv(self.leaderboard))
+        if len(self.search):
+            write_atomically(self.folder / "search.csv", to_csv(self.search))
+        else:
+            (self.folder / "search.csv").unlink(missing_ok=True)
 
 
 def load_results(folder: str | Path) -> Results:
@@ -200,22 +219,28 @@ def choose_store(folder: Path, store: str | Path | None) -> Path:
 
 def check_folder(folder: Path) -> None:
     """Refuse to write tables over files of the same name that are not ours."""
-    for name, column in _HEADERS.items():
+    for name, columns in _HEADERS.items():
         if (folder / name).is_file():
             with (folder / name).open("rb") as file:
                 header = file.readline(10_000)
-            if column.encode() not in header or b"task_version" not in header:
+            if not all(column.encode() in header for column in columns):
                 raise InputError(f"{folder / name} was not written by mbolab. Move it, or choose another folder.")
 
 
 def write_plan(folder: Path, store: Path, plan: Plan) -> Results:
+    sweep = json.loads(to_json({"values": plan.sweep.model_dump(), "folder": plan.sweep.folder}))  # as it is read back
+    return write_manifest(folder, store, [sweep], plan.rows, [row for s in plan.searches for row in s.table()])
+
+
+def write_manifest(folder: Path, store: Path, sweeps: list[Any], rows: list[Row], trials: list[Row]) -> Results:
+    """A row's `sweep` is its place in `sweeps`, of which a merged folder has several."""
     manifest = {
         "format": FORMAT,
         "store": str(store.relative_to(folder) if store.is_relative_to(folder) else store),
-        "sweep": json.loads(to_json(plan.sweep.model_dump())),  # as it will be read back
-        "sweep_folder": os.fspath(plan.sweep.folder),
-        "columns": list(plan.rows[0]),
-        "rows": [list(row.values()) for row in plan.rows],
+        "sweeps": sweeps,
+        "columns": list(rows[0]),
+        "rows": [list(row.values()) for row in rows],
+        "trials": trials,
     }
     write_atomically(folder / PLAN_FILE, to_json(manifest).encode())
     return Results(folder, manifest)

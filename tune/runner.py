@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mbolab.bench import InputError
 from mbolab.tune.cluster import run_on_ray
-from mbolab.tune.in_process import run_in_process
-from mbolab.tune.jobs import Job
-from mbolab.tune.plan import Plan, plan_sweep
+from mbolab.tune.in_process import run_in_process, this_machine
+from mbolab.tune.placement import Machines
+from mbolab.tune.plan import plan_sweep
 from mbolab.tune.recorder import Recorder, Status
 from mbolab.tune.results import Results, check_folder, choose_store, write_plan
+from mbolab.tune.search import Outcomes
 from mbolab.tune.store import IDENTITY, Store, exclusive
 from mbolab.tune.sweep import SweepSource, load_sweep
 
@@ -54,33 +54,42 @@ def run_sweep(
         stack.enter_context(exclusive(folder, "sweep"))
         stack.enter_context(exclusive(store_folder, "store"))
         writer = stack.enter_context(closing(Store(store_folder, write=True)))
-        jobs = _missing(plan, writer.outcomes(), retry_failed)
+        plan.resume(_settled(writer.outcomes(), retry_failed))
         results: Results | None = None
 
-        def begin(placed: Sequence[Job]) -> Recorder:
-            """Called once the jobs are known to fit the machines. Until then the folder keeps its last sweep."""
+        def save_plan() -> None:
             nonlocal results
             results = write_plan(folder, store_folder, plan)
-            stack.callback(results.write_tables)
-            writer.add_code({job.method.code.digest: job.method.code for job in placed}.values())
-            recorder = Recorder(plan, placed, writer, progress if placed else None)
+
+        def finish() -> None:
+            if plan.searches:
+                save_plan()
+            assert results is not None
+            writer.db.commit()
+            results.write_tables()
+
+        def begin(machines: Machines) -> Recorder:
+            """Until the jobs are known to fit the machines, the folder keeps its last sweep."""
+            recorder = Recorder(plan, writer, machines, progress, save_plan)
+            save_plan()
+            stack.callback(finish)
+            writer.add_code({job.method.code.digest: job.method.code for job in plan.jobs}.values())
+            recorder.update(force=True)
             stack.callback(recorder.update, force=True)
             return recorder
 
-        if not jobs:
-            begin(jobs)
+        if not plan.jobs:
+            begin(this_machine([]))
         elif in_process:
-            run_in_process(jobs, begin)
+            run_in_process(plan, begin)
         else:
-            run_on_ray(jobs, begin, address)
+            run_on_ray(plan, begin, address)
     assert results is not None
     return results
 
 
-def _missing(plan: Plan, outcomes: Mapping[str, Mapping[str, Any]], retry_failed: bool) -> list[Job]:
-    done = {run_id for run_id, outcome in outcomes.items() if outcome["status"] == "ok" or not retry_failed}
-    jobs = (replace(job, proposals=[p for p in job.proposals if p.run_id not in done]) for job in plan.jobs)
-    return [job for job in jobs if job.proposals]
+def _settled(outcomes: Outcomes, retry_failed: bool) -> Outcomes:
+    return {run_id: outcome for run_id, outcome in outcomes.items() if outcome["status"] == "ok" or not retry_failed}
 
 
 def preview_sweep(
@@ -92,24 +101,29 @@ def preview_sweep(
 ) -> "pd.DataFrame":
     """What `run_sweep` would do, without running or writing anything: a row for each run.
 
-    `state` is new, stale, retry, stored, failed or skipped, and `reason` says why. The first three will run, and
-    `needs_fit` tells whether their model has yet to be trained.
+    `state` is new, stale, retry, waiting (for a search), stored, failed or skipped, and `reason` says why. The first
+    four will run, and `needs_fit` tells whether their model has yet to be trained.
     """
     import pandas as pd
 
     plan = plan_sweep(load_sweep(sweep))
     with closing(Store(choose_store(Path(out).expanduser().absolute(), store))) as reader:
-        outcomes, current = reader.outcomes(), {row["run_id"] for row in plan.rows}
+        outcomes = reader.outcomes()
+        plan.resume(_settled(outcomes, retry_failed))
         superseded = defaultdict(list)
         for run_id, old in reader.planned().items():
-            if run_id not in current:
+            if run_id not in plan.runs:
                 for place in _places(old):
                     superseded[place].append(old)
         rows = []
-        for row in plan.rows:
+        for row in plan.rows + plan.tuning:
             outcome = outcomes.get(row["run_id"])
             if row["skip"]:
                 state, reason = "skipped", row["skip"]
+            elif row["blocked"]:
+                state, reason = "failed", row["blocked"]
+            elif not row["run_id"]:
+                state, reason = "waiting", "its settings come from a search, whose next trials are shown"
             elif outcome:
                 state = "stored" if outcome["status"] == "ok" else "retry" if retry_failed else "failed"
                 reason = outcome["error"]
@@ -120,20 +134,8 @@ def preview_sweep(
                 state in ("new", "stale", "retry") and bool(row["fit_id"]) and not reader.has_model(row["fit_id"])
             )
             rows.append(row | {"state": state, "reason": reason, "needs_fit": needs_fit})
-    columns = [
-        "run_id",
-        "fit_id",
-        "task",
-        "variant",
-        "method",
-        "label",
-        "settings",
-        "seed",
-        "state",
-        "reason",
-        "needs_fit",
-    ]
-    return pd.DataFrame(rows, columns=columns)
+    place = ["run_id", "fit_id", "task", "variant", "method", "label", "settings", "seed"]
+    return pd.DataFrame(rows, columns=[*place, "state", "reason", "needs_fit"])
 
 
 def _places(row: Mapping[str, Any]) -> list[tuple[Any, ...]]:

@@ -3,7 +3,7 @@
 import io
 import json
 import os
-import sqlite3
+import shutil
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,28 +16,19 @@ from filelock import FileLock, Timeout
 
 from mbolab.bench import InputError
 from mbolab.bench.code import Code, Source
+from mbolab.tune.database import Database, Row
 from mbolab.tune.jobs import Finished, Fitted, Stage
-
-FORMAT = 1
 
 #: What a stored run keeps of its plan, to say later why it is stale: each part of its name, and its place in a sweep.
 IDENTITY = ("protocol", "code_digest", "settings_digest", "task_digest", "data_digest", "training_digest", "budget")
 PLACE = ("method", "label", "settings", "preset", "task", "task_version", "variant", "seed")
 
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE runs (run_id TEXT PRIMARY KEY, fit_id TEXT, planned TEXT NOT NULL, outcome TEXT NOT NULL);
-CREATE TABLE details (run_id TEXT PRIMARY KEY, stage TEXT NOT NULL, designs BLOB, scores BLOB);
-CREATE TABLE fits (fit_id TEXT PRIMARY KEY, seconds REAL, model_crc INTEGER, stage TEXT NOT NULL);
-CREATE TABLE code (digest TEXT PRIMARY KEY, sources TEXT NOT NULL);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
-
-
-def check_format(found: object, path: Path) -> None:
-    if found != FORMAT:
-        raise InputError(f"{path} has format {found}, and this mbolab reads format {FORMAT}. Upgrade mbolab.")
+_TABLES = {
+    "runs": "run_id TEXT PRIMARY KEY, fit_id TEXT, planned TEXT NOT NULL, outcome TEXT NOT NULL",
+    "details": "run_id TEXT PRIMARY KEY, stage TEXT NOT NULL, designs BLOB, scores BLOB",
+    "fits": "fit_id TEXT PRIMARY KEY, seconds REAL, model_crc INTEGER, stage TEXT NOT NULL",
+    "code": "digest TEXT PRIMARY KEY, sources TEXT NOT NULL",
+}
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -45,8 +36,9 @@ def write_atomically(path: Path, content: bytes) -> None:
     try:
         partial.write_bytes(content)
         os.replace(partial, path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
 
 
 @contextmanager
@@ -67,21 +59,8 @@ class Store:
     """Any number of readers, and one writer, who holds `exclusive`. A store that does not exist reads as empty."""
 
     def __init__(self, folder: Path, write: bool = False) -> None:
-        self.folder = folder
-        path = folder / "results.sqlite"
-        # A rollback journal, unlike write-ahead logging, works on network file systems and in read-only folders.
-        self.db = sqlite3.connect(path if write or path.exists() else ":memory:", timeout=120)
-        try:
-            if (found := self.db.execute("PRAGMA user_version").fetchone()[0]) == 0:
-                if not write:
-                    self.db = sqlite3.connect(":memory:")
-                self.db.executescript(_SCHEMA)
-            else:
-                check_format(found, path)
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{path} cannot be opened as a result store: {error}.") from None
+        self.folder, self.db = folder, Database(folder / "results.sqlite", _TABLES, write)
         if write:
-            self.db.execute("PRAGMA journal_mode = PERSIST")
             for name in ("models", "checkpoints"):
                 (folder / name).mkdir(exist_ok=True)
 
@@ -90,98 +69,113 @@ class Store:
 
     def outcomes(self) -> dict[str, dict[str, Any]]:
         """Status, error, scores and times by run id."""
-        rows = self.db.execute("SELECT run_id, outcome FROM runs").fetchall()
-        return {run_id: json.loads(outcome) for run_id, outcome in rows}
+        return {run_id: json.loads(text) for run_id, text in self.db.select("SELECT run_id, outcome FROM runs")}
+
+    def outcome(self, run_id: str) -> dict[str, Any] | None:
+        return (row := self._row("runs", run_id)) and json.loads(row[3])
 
     def planned(self) -> dict[str, dict[str, Any]]:
         """Identity and place by run id, oldest first."""
-        rows = self.db.execute("SELECT run_id, planned FROM runs ORDER BY rowid").fetchall()
-        return {run_id: json.loads(planned) for run_id, planned in rows}
+        return {run_id: json.loads(text) for run_id, text in self.db.select("SELECT run_id, planned FROM runs")}
 
     def scores(self, run_ids: Iterable[str]) -> dict[str, np.ndarray]:
         """The raw scores of those of these runs that have any, in the order of their designs."""
-        query = (
-            "SELECT run_id, scores FROM details WHERE scores NOT NULL AND run_id IN (SELECT value FROM json_each(?))"
-        )
-        rows = self.db.execute(query, (json.dumps(list(run_ids)),)).fetchall()
-        return {run_id: np.load(io.BytesIO(scores)) for run_id, scores in rows}
+        query = "SELECT scores FROM details WHERE run_id = ? AND scores NOT NULL"
+        return {run_id: _to_array(scores) for run_id in run_ids for (scores,) in self.db.select(query, run_id)}
 
     def fit_seconds(self, fit_id: str) -> float | None:
-        row = self.db.execute("SELECT seconds FROM fits WHERE fit_id = ?", (fit_id,)).fetchone()
-        return row and row[0]
+        return next((row[0] for row in self.db.select("SELECT seconds FROM fits WHERE fit_id = ?", fit_id)), None)
 
     def add_runs(self, runs: Iterable[tuple[Mapping[str, Any], Finished]]) -> None:
-        """Store runs durably, each with its planned row. A success is never overwritten."""
-        with self.db:
-            for row, run in runs:
-                old = self.db.execute("SELECT outcome FROM runs WHERE run_id = ?", (run.run_id,)).fetchone()
-                if old and json.loads(old[0])["status"] == "ok":
-                    continue
-                outcome = {"status": "failed" if run.error else "ok", "error": run.error, **run.summary}
-                outcome["fit_seconds"] = self.fit_seconds(row["fit_id"]) if row["fit_id"] else 0.0
-                outcome |= {"propose_seconds": run.seconds, "device": run.environment.get("device")}
-                planned = {name: row[name] for name in (*IDENTITY, *PLACE)}
-                self._put("runs", run.run_id, row["fit_id"], json.dumps(planned), json.dumps(outcome))
-                self._put("details", run.run_id, _stage_json(run), _to_bytes(run.designs), _to_bytes(run.scores))
+        """Store runs, each with its planned row. A success is never overwritten."""
+        rows: list[Row] = []
+        for row, run in runs:
+            if self._succeeded(run.run_id):
+                continue
+            outcome = {"status": "failed" if run.error else "ok", "error": run.error, **run.summary}
+            outcome["fit_seconds"] = self.fit_seconds(row["fit_id"]) if row["fit_id"] else 0.0
+            outcome |= {"propose_seconds": run.seconds, "device": run.environment.get("device")}
+            planned = {name: row[name] for name in (*IDENTITY, *PLACE)}
+            rows.append(("runs", run.run_id, row["fit_id"], json.dumps(planned), json.dumps(outcome)))
+            rows.append(("details", run.run_id, _stage_json(run), _to_bytes(run.designs), _to_bytes(run.scores)))
+        self.db.put(rows)
 
     def add_fit(self, fit_id: str, fit: Fitted) -> None:
         """Store a fit's record, and its model if it has one."""
         if not fit.error:
-            write_atomically(self._path("models", fit_id), fit.model)
-            self._path("checkpoints", fit_id).unlink(missing_ok=True)
-        elif self.db.execute("SELECT 1 FROM fits WHERE fit_id = ? AND model_crc NOT NULL", (fit_id,)).fetchone():
+            write_atomically(self.model_path(fit_id), fit.model)
+        elif self._crc(fit_id) is not None:
             return  # a failed refit must not replace the record that earlier runs refer to
-        with self.db:
-            self._put("fits", fit_id, fit.seconds, None if fit.error else zlib.crc32(fit.model), _stage_json(fit))
+        self.db.put([("fits", fit_id, fit.seconds, None if fit.error else zlib.crc32(fit.model), _stage_json(fit))])
+        if not fit.error:
+            self._checkpoint_path(fit_id).unlink(missing_ok=True)
 
     def add_code(self, codes: Iterable[Code]) -> None:
-        with self.db:
-            for code in codes:
-                self._put("code", code.digest, json.dumps({name: asdict(s) for name, s in code.sources.items()}))
+        sources = {code.digest: {name: asdict(source) for name, source in code.sources.items()} for code in codes}
+        self.db.put([("code", digest, json.dumps(texts)) for digest, texts in sources.items()])
+
+    def absorb(self, other: "Store") -> None:
+        """Copy the runs, fits, models and code that this store lacks, or has only as a failure."""
+        for (digest,) in other.db.select("SELECT digest FROM code"):
+            self.db.put([("code", *other._row("code", digest))])
+        for fit_id, crc in other.db.select("SELECT fit_id, model_crc FROM fits"):
+            if self._crc(fit_id) is None:
+                self.db.put([("fits", *other._row("fits", fit_id))])
+            if other.has_model(fit_id) and not self.has_model(fit_id) and crc == self._crc(fit_id):
+                shutil.copy2(other.model_path(fit_id), self.model_path(fit_id))
+        for run_id in other.outcomes():
+            if not self._succeeded(run_id):
+                self.db.put([(table, *other._row(table, run_id)) for table in ("runs", "details")])
 
     def save_checkpoint(self, fit_id: str, state: bytes) -> None:
-        write_atomically(self._path("checkpoints", fit_id), zlib.crc32(state).to_bytes(4) + state)
+        write_atomically(self._checkpoint_path(fit_id), zlib.crc32(state).to_bytes(4) + state)
 
     def checkpoint(self, fit_id: str) -> bytes | None:
-        path = self._path("checkpoints", fit_id)
+        path = self._checkpoint_path(fit_id)
         content = path.read_bytes() if path.exists() else b""
         return content[4:] if content and zlib.crc32(content[4:]).to_bytes(4) == content[:4] else None
 
+    def model_path(self, fit_id: str) -> Path:
+        return self.folder.joinpath("models", f"{fit_id}.pkl")
+
     def has_model(self, fit_id: str) -> bool:
-        return self._path("models", fit_id).exists()
+        return self.model_path(fit_id).exists()
 
     def model(self, fit_id: str) -> bytes | None:
         """The pickled model, or None if it was never stored, was deleted or is damaged."""
-        row = self.db.execute("SELECT model_crc FROM fits WHERE fit_id = ?", (fit_id,)).fetchone()
-        if not row or not self.has_model(fit_id):
+        if not self.has_model(fit_id):
             return None
-        content = self._path("models", fit_id).read_bytes()
-        return content if zlib.crc32(content) == row[0] else None
+        content = self.model_path(fit_id).read_bytes()
+        return content if zlib.crc32(content) == self._crc(fit_id) else None
 
     def sources(self, code_digest: str) -> dict[str, Source]:
-        (sources,) = self.db.execute("SELECT sources FROM code WHERE digest = ?", (code_digest,)).fetchone()
-        return {name: Source(**source) for name, source in json.loads(sources).items()}
+        return {name: Source(**source) for name, source in json.loads(self._row("code", code_digest)[1]).items()}
 
     def run(self, run_id: str) -> dict[str, Any] | None:
         """Everything about one run: its plan and outcome, its arrays, and the records of its fit and its proposal."""
-        query = """SELECT fit_id, planned, outcome, details.stage, designs, scores, fits.stage
-                   FROM runs JOIN details USING (run_id) LEFT JOIN fits USING (fit_id) WHERE run_id = ?"""
-        if (row := self.db.execute(query, (run_id,)).fetchone()) is None:
+        if (row := self._row("runs", run_id)) is None:
             return None
-        fit_id, planned, outcome, stage, designs, scores, fit_stage = row
+        (_, fit_id, planned, outcome), (_, stage, designs, scores) = row, self._row("details", run_id)
+        fit = self._row("fits", fit_id)
         return {
             "info": {"fit_id": fit_id, **json.loads(planned), **json.loads(outcome)},
-            "fit": Stage(**json.loads(fit_stage or "{}")),
+            "fit": Stage(**json.loads(fit[3])) if fit else Stage(),
             "propose": Stage(**json.loads(stage)),
-            "designs": None if designs is None else np.load(io.BytesIO(designs)),
-            "scores": None if scores is None else np.load(io.BytesIO(scores)),
+            "designs": None if designs is None else _to_array(designs),
+            "scores": None if scores is None else _to_array(scores),
         }
 
-    def _put(self, table: str, *values: object) -> None:
-        self.db.execute(f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(values))})", values)
+    def _row(self, table: str, key: str) -> Any:
+        return next(iter(self.db.select(f"SELECT * FROM {table} WHERE {_TABLES[table].split()[0]} = ?", key)), None)
 
-    def _path(self, kind: str, fit_id: str) -> Path:
-        return self.folder / kind / f"{fit_id}.pkl"
+    def _succeeded(self, run_id: str) -> bool:
+        return (self.outcome(run_id) or {}).get("status") == "ok"
+
+    def _crc(self, fit_id: str) -> int | None:
+        return (row := self._row("fits", fit_id)) and row[2]
+
+    def _checkpoint_path(self, fit_id: str) -> Path:
+        return self.folder.joinpath("checkpoints", f"{fit_id}.pkl")
 
 
 def _stage_json(stage: Stage) -> str:
@@ -194,3 +188,7 @@ def _to_bytes(array: np.ndarray | None) -> bytes | None:
     buffer = io.BytesIO()
     np.save(buffer, array, allow_pickle=False)
     return buffer.getvalue()
+
+
+def _to_array(content: bytes) -> np.ndarray:
+    return np.load(io.BytesIO(content))

@@ -1,11 +1,12 @@
-"""Sweep files: what they may say, and reading them."""
+"""Sweep files: what they may say, and the options that override them."""
 
+import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import (
@@ -13,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    FiniteFloat,
     StrictInt,
     ValidationError,
     field_validator,
@@ -23,11 +25,10 @@ from mbolab.bench.errors import InputError, explain
 from mbolab.bench.method import DEFAULT_PRESET
 from mbolab.bench.settings import spell
 from mbolab.bench.variants import Variant
+from mbolab.tune.sweep_file import read_yaml
 
 MAX_RUNS = 1_000_000
 MAX_BUDGET = 10_000
-MAX_FILE_BYTES = 1_000_000
-MAX_VALUES = 1_000_000  # in a file, counting what its YAML aliases expand to
 
 
 def _listed(value: Any) -> Any:
@@ -40,6 +41,10 @@ def _names(value: Any) -> Any:
 
 
 Seconds = Annotated[float, Field(gt=0, le=1e8)]
+Seed = Annotated[StrictInt, Field(ge=0, lt=2**63)]
+Count = Annotated[StrictInt, Field(ge=1, le=MAX_RUNS)]
+Choices = Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]
+FIRST_TUNING_SEED = 100
 
 
 class _Section(BaseModel):
@@ -62,6 +67,7 @@ class _Section(BaseModel):
 class Resources(_Section):
     cpu: Annotated[float, Field(ge=0.01, le=1e6)] | None = None
     gpu: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    seconds: Seconds | None = None  #: a guess at one run's length, so that long ones start first
 
     @field_validator("cpu", "gpu")
     @classmethod
@@ -86,16 +92,75 @@ class TaskEntry(_Section):
         return own | ({"options": options} if options else {})
 
 
+class Range(_Section):
+    """Whole numbers if the setting takes only those."""
+
+    low: StrictInt | FiniteFloat
+    high: StrictInt | FiniteFloat
+    log: bool = False
+    step: StrictInt | FiniteFloat | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> "Range":
+        if self.low >= self.high:
+            raise ValueError(f"low must be below high, and they are {self.low} and {self.high}")
+        if self.log and (self.low <= 0 or self.step):
+            raise ValueError("a log range starts above 0 and has no step")
+        if self.step is not None and not (
+            self.step > 0 and abs(math.remainder((self.high - self.low) / self.step, 1)) < 1e-9
+        ):
+            raise ValueError(f"steps of {self.step} do not lead from {self.low} to {self.high}")
+        return self
+
+
+class SearchSpec(_Section):
+    space: Annotated[dict[str, Any], Field(min_length=1)]  #: for each setting, a Range or a list of choices
+    trials: Annotated[StrictInt, Field(ge=1, le=10_000)] = 20
+    select: Literal["offline", "oracle"] = "offline"
+    by: Literal["best", "median"] = "median"
+    seeds: Count | Annotated[list[Seed], Field(min_length=1)] = 3
+    batch: Count = 4  #: trials that are asked for at once, and so can run side by side
+
+    @field_validator("space")
+    @classmethod
+    def _read_space(cls, space: dict[str, Any]) -> dict[str, Any]:
+        for name, axis in space.items():
+            try:
+                space[name] = Range.model_validate(axis) if isinstance(axis, Mapping | Range) else axis
+            except ValidationError as error:
+                raise ValueError(f"{name}: {explain(error)}") from None
+            if not (isinstance(space[name], Range) or (isinstance(axis, list) and axis)):
+                raise ValueError(f"{name}: expected a list of choices, or {{low: 0.1, high: 10, log: true}}")
+        return space
+
+    @property
+    def tuning_seeds(self) -> list[int]:
+        assert isinstance(self.seeds, list)
+        return self.seeds
+
+    def choose_seeds(self, reported: set[int]) -> None:
+        """A count becomes so many seeds from 100 up that are not reported."""
+        if isinstance(self.seeds, int):
+            free = (seed for seed in itertools.count(FIRST_TUNING_SEED) if seed not in reported)
+            self.seeds = list(itertools.islice(free, self.seeds))
+        if shared := reported.intersection(self.seeds):
+            raise ValueError(f"seed {min(shared)} is both reported and used by a search; they must be apart")
+        self.seeds = sorted(set(self.seeds))
+
+
 class MethodEntry(_Section):
     name: str
     label: str | None = None
     preset: str | None = None
     set: dict[str, Any] = {}
     per_task: dict[str, dict[str, Any]] = {}
-    grid: dict[str, Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]] = {}
+    grid: dict[str, Choices] = {}
+    search: SearchSpec | None = None
     train_on: Annotated[list[TaskEntry], BeforeValidator(_names), Field(min_length=1)] | None = None
     resources: Resources = Resources()
     timeout: Seconds | None = None
+    max_concurrent: Count | None = None
+    keep_models: bool | None = None
 
 
 class Sweep(_Section):
@@ -104,11 +169,13 @@ class Sweep(_Section):
     tasks: Annotated[list[TaskEntry], BeforeValidator(_names), Field(min_length=1)]
     methods: Annotated[list[MethodEntry], BeforeValidator(_names), Field(min_length=1)]
     variants: Annotated[list[str], BeforeValidator(_names), Field(min_length=1)] = ["full"]
-    seeds: Annotated[list[Annotated[StrictInt, Field(ge=0, lt=2**63)]], Field(min_length=1)] = list(range(8))
+    seeds: Annotated[list[Seed], Field(min_length=1)] = list(range(8))
     budget: Annotated[StrictInt, Field(ge=1, le=MAX_BUDGET)] = 128
     preset: str = DEFAULT_PRESET
     plugins: Annotated[list[Path], BeforeValidator(_listed)] = []
     timeout: Seconds | None = None
+    max_concurrent: Count | None = None
+    model_cache_gb: Annotated[FiniteFloat, Field(ge=0)] = 20
     _folder: Path = Path()
 
     @property
@@ -149,8 +216,14 @@ class Sweep(_Section):
 
     @model_validator(mode="after")
     def _limit_size(self) -> "Sweep":
-        entries = sum(math.prod(map(len, method.grid.values())) for method in self.methods)
-        if (runs := entries * len(self.tasks) * len(self.variants) * len(self.seeds)) > MAX_RUNS:
+        runs = 0
+        for method in self.methods:
+            each = len(self.seeds)
+            if search := method.search:
+                search.choose_seeds(set(self.seeds))
+                each += search.trials * len(search.tuning_seeds) * (each if search.select == "offline" else 1)
+            runs += each * math.prod(map(len, method.grid.values())) * len(self.tasks) * len(self.variants)
+        if runs > MAX_RUNS:
             raise ValueError(f"this sweep has {runs:,} runs, and the limit is {MAX_RUNS:,}")
         return self
 
@@ -167,6 +240,7 @@ def load_sweep(
     seeds: int | str | Sequence[int] | None = None,
     preset: str | None = None,
     plugins: Sequence[str | Path] = (),
+    max_concurrent: int | None = None,
     folder: Path | None = None,
 ) -> Sweep:
     """Read a sweep from a file or a dict, or take the built-in demo, and apply the overrides.
@@ -181,13 +255,14 @@ def load_sweep(
     elif source is None:
         values = _demo(extra, shrunk=not (tasks or methods or preset))
     else:
-        values, folder, where = _read_yaml(Path(source)), Path(source).parent, str(source)
+        values, folder, where = read_yaml(Path(source)), Path(source).parent, str(source)
     try:
         values = spell(values, Sweep, kind="key")
         for key, names, kind in (("tasks", tasks, TaskEntry), ("methods", methods, MethodEntry)):
             if names:
                 values[key] = _select(_names(names), [kind.model_validate(e) for e in _names(values.get(key) or [])])
-        values |= {key: value for key, value in [("seeds", seeds), ("preset", preset)] if value is not None}
+        given = {"seeds": seeds, "preset": preset, "max_concurrent": max_concurrent}
+        values |= {key: value for key, value in given.items() if value is not None}
         sweep = Sweep.model_validate(values | ({"variants": variants} if variants else {}))
     except (InputError, ValidationError) as error:
         raise InputError(f"{where}: {explain(error) if isinstance(error, ValidationError) else error}") from None
@@ -218,55 +293,3 @@ def _demo(plugins: Sequence[Path], shrunk: bool) -> dict[str, Any]:
         demo["methods"] = [MethodEntry.model_validate(entry).name for entry in demo["methods"]]
     demo["methods"] += method_catalog(plugins).from_files
     return demo
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML, less three traps: a repeated key hiding the first, `1e-3` read as text, and `010` read as 8."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-    def construct_int(self, node: yaml.ScalarNode) -> int:
-        return int(node.value) if node.value.isdigit() else self.construct_yaml_int(node)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_int)
-_Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"^\d+$"), ["0"])
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
-
-
-def _read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read the sweep file {path}: {error.strerror}.") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than {MAX_FILE_BYTES:,} bytes, the limit for a sweep file.")
-    try:
-        values = yaml.load(content, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: not valid YAML: {error.problem}.") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not UTF-8 text: {str(error).splitlines()[0]}.") from None
-    except ValueError as error:
-        raise InputError(f"{path} holds a value that cannot be read: {error}.") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply to be a sweep file.") from None
-    if not isinstance(values, dict):
-        raise InputError(f"{path} is not a sweep file: it needs `tasks:` and `methods:`.")
-    found: list[Any] = [values]
-    for value in found:
-        found += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-        if len(found) > MAX_VALUES:
-            raise InputError(f"{path} expands to more than {MAX_VALUES:,} values.")
-    return values

@@ -1,11 +1,14 @@
-"""`mbolab run`, `status` and `debug`."""
+"""`mbolab run`, `status`, `debug` and `merge`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from mbolab.cli.options import PATH, plugin, split_commas
+
+if TYPE_CHECKING:
+    from mbolab.tune import Results
 
 FAILED = 1
 
@@ -23,6 +26,7 @@ FAILED = 1
 @plugin
 @click.option("--store", type=PATH, help="Keep runs and fits in this folder, to share them between sweeps.")
 @click.option("--address", metavar="HOST:PORT", help="Run on this Ray cluster, or on the one found by `auto`.")
+@click.option("--max-concurrent", type=int, metavar="N", help="Run at most this many jobs at once.")
 @click.option("--in-process", is_flag=True, help="Run one job at a time in this process, without Ray.")
 @click.option("--retry-failed", is_flag=True, help="Also repeat the runs that failed before.")
 @click.option("--dry-run", is_flag=True, help="Show what would run, and why. Runs and writes nothing.")
@@ -64,7 +68,14 @@ def run(
             )
     except (OSError, sqlite3.OperationalError) as error:
         raise click.ClickException(f"{error}. Finished runs are stored, and the same command resumes.") from None
+    return _summarize(results, out)
+
+
+def _summarize(results: "Results", out: Path) -> int:
+    from mbolab.cli import show
+
     show.leaderboard(results.leaderboard)
+    show.searches(results.search)
     show.causes(results.runs, out)
     show.say(f"Wrote {out / 'leaderboard.csv'} and {out / 'runs.csv'}")
     return FAILED if (results.runs["status"] == "failed").any() else 0
@@ -119,4 +130,19 @@ def debug(folder: Path, run_id: str, post_mortem: bool) -> int:
     return 0
 
 
-COMMANDS = [run, status, debug]
+@click.command()
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=PATH)
+@click.option("--out", type=PATH, required=True, help="A new folder, or one of those that are joined.")
+@click.option("--prefer-first", is_flag=True, help="Where one run has two results, keep that of the earlier folder.")
+def merge(folders: tuple[Path, ...], out: Path, prefer_first: bool) -> int:
+    """Join result folders into one leaderboard and one store.
+
+    It refuses folders that disagree: one label for different code or settings, one task name for different data, or
+    one run with different scores.
+    """
+    from mbolab.tune import merge_results
+
+    return _summarize(merge_results(folders, out, prefer_first=prefer_first), out)
+
+
+COMMANDS = [run, status, debug, merge]

@@ -1,18 +1,19 @@
 """Running jobs on Ray Tune. No other part of mbolab imports Ray."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from mbolab.tune.cluster.session import connect
-from mbolab.tune.jobs import Job
-from mbolab.tune.placement import count_slots, place
+from mbolab.tune.placement import Machines
+from mbolab.tune.plan import Plan
 from mbolab.tune.recorder import Recorder
 
 
-def run_on_ray(jobs: Sequence[Job], begin: Callable[[Sequence[Job]], Recorder], address: str | None) -> None:
+def run_on_ray(plan: Plan, begin: Callable[[Machines], Recorder], address: str | None) -> None:
     with connect(address) as session:
-        from mbolab.tune.cluster.trials import run_trials  # only now: Ray reads its switches as it is imported
+        # Only now: Ray reads its switches as it is imported.
+        from mbolab.tune.cluster.nodes import survey
+        from mbolab.tune.cluster.shipping import Shipper
+        from mbolab.tune.cluster.trials import run_trials
 
-        placed = place(jobs, session.nodes)
-        recorder = begin(placed)
-        recorder.slots = count_slots(placed, session.nodes)
-        run_trials(recorder, session)
+        machines, shipper = survey(session.local), Shipper(plan, remote=not session.local)
+        run_trials(begin(machines), session, shipper)

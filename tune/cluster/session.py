@@ -19,8 +19,8 @@ import psutil
 
 from mbolab.bench import InputError
 from mbolab.tune.cluster.janitor import janitor
+from mbolab.tune.cluster.staging import own_digest, stage, tree_digest
 from mbolab.tune.isolation import environment
-from mbolab.tune.placement import Node
 
 _ALWAYS = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # a trial that asks for no GPU sees none
@@ -42,13 +42,18 @@ _LOCAL = {
 }
 
 
+class ClusterError(ConnectionError):
+    """The cluster cannot go on with the sweep. What has not run stays pending."""
+
+
 @dataclass(frozen=True)
 class Session:
-    nodes: list[Node]
+    local: bool  #: a private Ray, whose workers share this machine's files
     scratch: Path
     #: The home and working folders that local workers take back, so that a plugin sees what it would in-process.
-    home: str | None
-    cwd: str | None
+    home: str
+    cwd: str
+    code: str | None  #: the digest of the mbolab that other nodes must import
 
 
 @contextmanager
@@ -67,21 +72,21 @@ def connect(address: str | None) -> Iterator[Session]:
         logger = logging.getLogger("ray")
         stack.callback(logger.setLevel, logger.level)
         local = address is None and not ray.is_initialized()
+        code = None if local else own_digest()
         if not ray.is_initialized():
+            staged = None if local else stage(scratch / "staged")
+            code = tree_digest(staged) if staged else None
             stack.callback(_shut_down)
             terminate = signal.getsignal(signal.SIGTERM)
             others = set(psutil.Process().children(recursive=True))
-            _start(address, scratch)
+            _start(address, scratch, staged)
             # Not the workers, which end with their raylet. They come and go, so their ids may be another's by then.
             ours = [p for p in set(psutil.Process().children(recursive=True)) - others if not _is_worker(p)]
             stack.enter_context(janitor(scratch, [process.pid for process in ours]))
             if threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, terminate)  # Ray replaces it
         logger.setLevel(logging.CRITICAL)
-        nodes = [
-            (node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0)) for node in ray.nodes() if node["Alive"]
-        ]
-        yield Session(nodes, scratch, str(Path.home()) if local else None, os.getcwd() if local else None)
+        yield Session(local, scratch, str(Path.home()), os.getcwd(), code)
 
 
 def _is_worker(process: psutil.Process) -> bool:
@@ -109,7 +114,7 @@ def _probe(address: str) -> None:
         raise InputError(f"No Ray cluster answers at {address}: {error}.") from None
 
 
-def _start(address: str | None, scratch: Path) -> None:
+def _start(address: str | None, scratch: Path, staged: Path | None) -> None:
     import ray
     from ray._private import ray_constants
 
@@ -121,7 +126,7 @@ def _start(address: str | None, scratch: Path) -> None:
     with chdir(scratch):
         if address is not None:
             try:
-                ray.init(address=address, **quiet)
+                ray.init(address=address, runtime_env={"py_modules": [str(staged)], "env_vars": _ALWAYS}, **quiet)
             except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
                 raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
             return

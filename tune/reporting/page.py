@@ -76,8 +76,11 @@ def render(
             "Tasks": _distinct(board, "task", "task_version", "task_options", "task_digest", "budget", "protocol"),
             "Environments, from the first finished run of each method and device": environments,
         },
-        sweep=yaml.safe_dump(
-            _stated(results.manifest["sweep"]), sort_keys=False, allow_unicode=True, default_flow_style=None
+        sweep=yaml.safe_dump_all(
+            [_stated(sweep["values"]) for sweep in results.manifest["sweeps"]],
+            sort_keys=False,
+            allow_unicode=True,
+            default_flow_style=None,
         ),
     )
 

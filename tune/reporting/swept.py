@@ -1,5 +1,6 @@
 """The settings that a sweep varies, and their figures: a curve for one, a heat map for two, a curve each for more."""
 
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator
@@ -32,14 +33,10 @@ class Grid:
 
 def find_grids(results: Results) -> list[Grid]:
     """The sweep's grids. Entries of one method that differ in the `set` values that they all have count as one too."""
-    entries = {row["entry"]: row for row in results.rows}
+    entries = {(row["sweep"], row["entry"]): row for row in results.rows}
     found: list[tuple[str, dict[str, dict[str, Any]]]] = []
     listed: dict[tuple[str, ...], dict[str, dict[str, Any]]] = defaultdict(dict)
-    index = 0
-    for values in results.manifest["sweep"]["methods"]:
-        source = MethodEntry.model_construct(**values)
-        points = dict(enumerate(grid_points(source), index))
-        index += len(points)
+    for source, points in _sources(results):
         if not (rows := {number: entries[number] for number in points if number in entries}):
             continue
         first = next(iter(rows.values()))
@@ -58,6 +55,15 @@ def find_grids(results: Results) -> list[Grid]:
         else g
         for i, g in enumerate(grids)
     ]
+
+
+def _sources(results: Results) -> Iterator[tuple[MethodEntry, dict[tuple[int, int], dict[str, Any]]]]:
+    """Each item of a sweep's `methods`, with its grid's points by sweep and entry."""
+    for index, sweep in enumerate(results.manifest["sweeps"]):
+        entries = itertools.count()
+        for values in sweep["values"]["methods"]:
+            source = MethodEntry.model_construct(**values)
+            yield source, {(index, next(entries)): point for point in grid_points(source)}
 
 
 def _grid(method: str, points: dict[str, dict[str, Any]]) -> Grid:
