@@ -77,11 +77,12 @@ def published_network(options):
 
 
 def steppers(options):
-    def phase(batch_size):
-        settings = GtgFitSettings(batch_size=batch_size, learning_rate=1e-4, train_context=False, average=0.995)
+    def phase(**values):
+        settings = GtgFitSettings(learning_rate=1e-4, train_context=False, average=0.995, **values)
         return diffusion_phase("diffusion", *published_network(options), 10_000, settings)
 
-    stepper, count, plain = Stepper(phase(256)), itertools.count(), phase(128)
+    stepper, plain = Stepper(phase(batch_size=256, mixed_precision=True)), phase(batch_size=128)
+    count = itertools.count()
     optimizer = torch.optim.Adam(plain.model.parameters(), 1e-4)
     return lambda: stepper.step(next(count)), lambda: plain_step(plain.loss, optimizer)
 

@@ -10,20 +10,21 @@ from torch.nn import functional
 
 
 class _Mish(torch.autograd.Function):
-    """x tanh(softplus x). With s = sigmoid(-x) that tanh is (1 - s²) / (1 + s²): one exponential in place of three."""
+    """x tanh(softplus x) with one exponential: for p = sigmoid(x) and n = p (2 - p), that tanh is n / (2 - n)."""
 
     @staticmethod
     def forward(context: Any, x: Tensor) -> Tensor:
-        s = x.neg().sigmoid_()
-        gate = torch.addcmul(x.new_full((), 0.5), s, s, value=0.5).reciprocal_().sub_(1)
-        context.save_for_backward(x, s, gate)
+        p = x.sigmoid()
+        gate = torch.addcmul(p, p, 1 - p)
+        gate.div_(2 - gate)
+        context.save_for_backward(x, p, gate)
         return x * gate
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Tensor:
-        x, s, gate = context.saved_tensors
+        x, p, gate = context.saved_tensors
         slope = torch.ops.aten.tanh_backward(x, gate)  # x (1 - gate²)
-        return slope.addcmul_(slope, s, value=-1).add_(gate).mul_(gradient)
+        return torch.addcmul(gate, slope, p, out=slope).mul_(gradient)
 
 
 def mish(x: Tensor) -> Tensor:
@@ -33,8 +34,11 @@ def mish(x: Tensor) -> Tensor:
 class Conv5(nn.Conv1d):
     """A convolution of width 5 that keeps the length.
 
-    Wide layers on a CPU use Winograd's F(4, 5), which takes 8 products for 4 outputs in place of 20.
+    Wide layers on a CPU use Winograd's F(4, 5), which takes 8 products for 4 outputs in place of 20. With AVX-512,
+    torch's direct convolution is as quick.
     """
+
+    winograd = torch.backends.cpu.get_cpu_capability() != "AVX512"
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, kernel_size=5, padding=2)
@@ -43,7 +47,7 @@ class Conv5(nn.Conv1d):
         batch, inputs, length = x.shape
         outputs = self.out_channels
         # Operations for each position: those saved in the products, against those spent on the transforms.
-        if not x.is_cpu or 6 * inputs * outputs <= 5 * length * (inputs + outputs):
+        if not (self.winograd and x.is_cpu and 6 * inputs * outputs > 5 * length * (inputs + outputs)):
             return super().forward(x)
         spread, kernel, collect = _transforms(length, x.dtype)
         signal = (spread @ x.reshape(-1, length).T).view(8, -1, inputs)

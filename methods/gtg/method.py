@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from mbolab.bench import Array, Context, Method, Problem
 from mbolab.methods.blocks.selection import best_first, distinct, distinct_sample
 from mbolab.methods.blocks.settings import GPU_SHARE
-from mbolab.methods.gtg.settings import SMOKE, GtgFitSettings, GtgProposeSettings, paper_preset
+from mbolab.methods.gtg.settings import SMOKE, GtgFitSettings, GtgProposeSettings, paper_preset, quick_preset
 
 if TYPE_CHECKING:
     from mbolab.methods.gtg.model import GtgModel
@@ -28,8 +28,8 @@ class Gtg(Method):
     """
 
     name = "gtg"
-    resources = GPU_SHARE
-    presets = {"paper": paper_preset, "smoke": SMOKE}
+    resources = GPU_SHARE | {"seconds": 60}
+    presets = {"quick": quick_preset, "paper": paper_preset, "smoke": SMOKE}
 
     class FitSettings(GtgFitSettings):
         pass

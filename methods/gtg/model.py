@@ -86,10 +86,10 @@ def fit_gtg(problem: Problem, settings: GtgFitSettings, context: Context) -> Gtg
     network = TemporalUnet(codec.dim + 1, settings.widths, settings.blocks, settings.full_skip)
     network.return_centre, network.return_gain = float(y[rows].mean()), settings.return_gain
     diffusion = Diffusion(network, settings.diffusion_steps, settings.prediction).to(context.device)
-    proxy = Surrogate(Codec(space, x, "range"), settings.proxy_hidden, "relu", settings.proxy_members).to(
-        context.device
+    proxy = Surrogate(
+        Codec(space, x, "range"), settings.proxy_hidden, settings.proxy_activation, settings.proxy_members
     )
-    model = GtgModel(diffusion, proxy, codec, rows, score_range)
+    model = GtgModel(diffusion, proxy.to(context.device), codec, rows, score_range)
 
     weights = 1 / (settings.proxy_reweighting * len(y) + ranks(-y))  # Tripp et al. 2020
     proxy_loss = proxy.loss(x, standardize(y), 128, weights)
@@ -122,12 +122,15 @@ def _diffusion_loss(diffusion: Diffusion, data: Tensor, settings: GtgFitSettings
     returns = (data[:, -1].mean(dim=1) + 1) / 2  # the mean scaled score: the paper's sum, over H
     weights = torch.tensor([1.0] * (channels - 1) + [settings.score_weight], device=device)[:, None]
     positions = torch.arange(horizon, device=device)
+    halved = settings.mixed_precision and data.is_cpu and torch.cpu._is_avx512_bf16_supported()
 
     def loss() -> Tensor:
         batch = torch.randint(count, (size,), device=device)
         known = None
         if settings.train_context:  # a fifth of the prefixes are empty, so that sampling without context works too
             known = positions < torch.randint(-(horizon // 4), horizon, (size, 1, 1), device=device)
-        return (diffusion.errors(data[batch], returns[batch], settings.condition_dropout, known) * weights).mean()
+        with torch.autocast("cpu", torch.bfloat16, enabled=halved):
+            errors = diffusion.errors(data[batch], returns[batch], settings.condition_dropout, known)
+        return (errors * weights).mean()
 
     return loss

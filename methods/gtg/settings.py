@@ -1,4 +1,4 @@
-"""GTG's settings. The defaults are the `quick` preset."""
+"""GTG's settings. The defaults are the `quick` preset for a space with any numbers in it."""
 
 from typing import Annotated, Any, Literal
 
@@ -12,15 +12,15 @@ Width = Annotated[int, Field(gt=0, multiple_of=8)]
 class GtgFitSettings(Settings):
     horizon: int = Field(64, ge=2, le=4096, alias="H")
     """Points in a trajectory."""
-    neighbors: PositiveInt = Field(20, alias="K")
+    neighbors: PositiveInt = Field(50, alias="K")
     """Each step goes to one of this many nearest eligible rows."""
-    epsilon: float = Field(0.05, ge=0, allow_inf_nan=False, alias="ε")
+    epsilon: float = Field(0.01, ge=0, allow_inf_nan=False, alias="ε")
     """A row is eligible if its scaled score is at most this far below the trajectory's best."""
-    trajectories: int = Field(1000, ge=1, le=1_000_000, alias="N")
+    trajectories: int = Field(2000, ge=1, le=1_000_000, alias="N")
     """Trajectories to construct."""
     construction: Literal["neighbors", "sort-sample", "top-p"] = "neighbors"
     """The rule that constructs them: neighbors (GTG's), sort-sample (BONET's) or top-p (PGS's)."""
-    start: Literal["low", "rest"] = "low"
+    start: Literal["low", "rest"] = "rest"
     """Start at or below the percentile (low, as in the paper) or at or above it (rest, as in its code)."""
     percentile: float = Field(20, ge=0, le=100, alias="p")
     """The percentile of the start rule, and the share that top-p draws from."""
@@ -49,22 +49,24 @@ class GtgFitSettings(Settings):
     """The decay of a moving average of the weights, taken every tenth step from step 2,000; 0 for none."""
     condition_dropout: float = Field(0.25, ge=0, le=1)
     """The share of trajectories that are trained without their return."""
-    return_gain: PositiveFloat = 10
+    return_gain: PositiveFloat = 30
     """The U-Net sees a return as its distance from the mean return, times this."""
     score_weight: PositiveFloat = 1
     """The weight of the score channel in the loss."""
     train_context: bool = True
     """Train with an un-noised prefix of random length, as sampling will have."""
-    mixed_precision: bool = True
-    """Train the U-Net in bfloat16 on a GPU."""
+    mixed_precision: bool = False
+    """Train the U-Net in bfloat16, on a GPU or processor that has it."""
 
-    proxy_hidden: tuple[PositiveInt, ...] = (256, 256)
-    """The widths of the proxy's ReLU layers."""
+    proxy_hidden: tuple[PositiveInt, ...] = (128, 128)
+    """The widths of the proxy's hidden layers."""
+    proxy_activation: Literal["relu", "silu"] = "silu"
+    """relu, or silu, which carries a smooth slope further beyond the data."""
     proxy_members: PositiveInt = 1
     """Networks in the proxy."""
     proxy_steps: PositiveInt = 3000
     """Training steps of the proxy, on 128 rows each."""
-    proxy_learning_rate: PositiveFloat = 3e-3
+    proxy_learning_rate: PositiveFloat = 1e-2
     """Adam's rate for the proxy."""
     proxy_reweighting: PositiveFloat = 0.01
     """A row is drawn in proportion to 1 / (this times n + its rank), the best having rank 0."""
@@ -82,11 +84,11 @@ class GtgFitSettings(Settings):
 class GtgProposeSettings(Settings):
     context_length: NonNegativeInt = Field(32, alias="C")
     """Points taken from the end of a constructed trajectory to start a sampled one; 0 for no context."""
-    alpha: FiniteFloat = Field(0.8, alias="α")
+    alpha: FiniteFloat = Field(1.0, alias="α")
     """The mean scaled score that guidance asks for is this times the target."""
     target: Literal["data", "optimum", "hidden-best"] = "data"
     """gamma times the best visible score (data), or the optimum or the top of the hidden range, which mark the run."""
-    gamma: FiniteFloat = Field(1.5, alias="γ")
+    gamma: FiniteFloat = Field(1.0, alias="γ")
     """See target."""
     guidance: Literal["classifier-free", "inpaint", "none"] = "classifier-free"
     """classifier-free; inpaint, which fixes the generated scores at the target; or none."""
@@ -94,11 +96,11 @@ class GtgProposeSettings(Settings):
     """1 is plain conditioning, and more pushes further from the unconditional model."""
     filtering: bool = True
     """Keep the designs that the proxy rates highest, in place of the first that are generated."""
-    samples: int = Field(128, ge=1, le=1_000_000)
+    samples: int = Field(256, ge=1, le=1_000_000)
     """Trajectories to sample before filtering."""
     sampler: Literal["ddpm", "ddim"] = "ddim"
     """ddpm or ddim."""
-    sampling_steps: PositiveInt = 20
+    sampling_steps: PositiveInt = 10
     """Denoising steps, spread over the whole schedule."""
 
     def privileges(self) -> set[Privilege]:
@@ -108,6 +110,14 @@ class GtgProposeSettings(Settings):
 
 
 SMOKE = {"H": 8, "C": 4, "N": 16, "widths": (8, 8), "steps": 10, "proxy_steps": 10, "samples": 8, "sampling_steps": 3}
+
+
+def quick_preset(problem: Problem) -> dict[str, Any]:
+    """Categories cannot be pushed off the data as numbers can, so they take much stronger guidance."""
+    if problem.space.kind != "categorical":
+        return {}
+    proxy = {"proxy_hidden": (256, 256), "proxy_activation": "relu", "proxy_learning_rate": 3e-3}
+    return {"epsilon": 0.3, "gamma": 1.5, "guidance_weight": 10, **proxy}
 
 
 def paper_preset(problem: Problem) -> dict[str, Any]:
@@ -132,11 +142,14 @@ def paper_preset(problem: Problem) -> dict[str, Any]:
         "return_gain": 1,
         "score_weight": 10,
         "train_context": False,
+        "mixed_precision": True,
         "proxy_hidden": (1024, 1024),
+        "proxy_activation": "relu",
         "proxy_members": 1,
         "proxy_steps": 1000 if discrete else 5000,
         "proxy_learning_rate": 1e-3,
         "proxy_reweighting": 0.01,
+        "alpha": 0.8,
         "target": "hidden-best",
         "guidance_weight": 1.2,
         "samples": 128,
