@@ -120,7 +120,8 @@ def test_mish_matches_torch():
 
 
 @pytest.mark.parametrize("length", [1, 7, 16, 32])
-def test_winograd_convolution_matches_torch(length):
+def test_winograd_convolution_matches_torch(length, monkeypatch):
+    monkeypatch.setattr(Conv5, "winograd", True, raising=False)
     torch.manual_seed(0)
     layer, x = Conv5(96, 128), torch.randn(3, 96, length, requires_grad=True)
     outputs, upstream = (layer(x), torch.nn.Conv1d.forward(layer, x)), torch.randn(3, 128, length)
@@ -195,6 +196,30 @@ def test_training_matches_a_plain_loop(device):
     torch.testing.assert_close(ours.model.weight, kept[20] / 4 + kept[30] / 4 + kept[39] / 2)
 
 
+def game(device):
+    """A line that chases a rival, which takes two steps towards the data for each of the line's."""
+    rival, line = regression(device), torch.nn.Linear(3, 1).to(device)
+    partner = training.Partner(rival.model, rival.loss, 0.02, repeats=2, adam={"betas": (0.5, 0.9)})
+    return training.Phase(
+        "line", line, lambda: (line.weight - rival.model.weight).square().sum(), 40, 0.05, partners=[partner], clip=0.5
+    )
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_training_with_a_partner_matches_two_plain_optimizers(device):
+    ours, plain = game(device), game(device)
+    training.train(Context(device=device), ours)
+    (rival,) = plain.partners
+    first = torch.optim.Adam(rival.model.parameters(), 0.02, betas=(0.5, 0.9))
+    second = torch.optim.Adam(plain.model.parameters(), 0.05)
+    for optimizer, player in [(first, rival), (first, rival), (second, plain)] * 40:
+        optimizer.zero_grad()
+        player.loss().backward()
+        torch.nn.utils.clip_grad_norm_(player.model.parameters(), 0.5)
+        optimizer.step()
+    torch.testing.assert_close(ours.players.state_dict(), plain.players.state_dict(), atol=1e-4, rtol=0)
+
+
 class Saving(Context):
     def __init__(self, saved=None):
         super().__init__()
@@ -208,14 +233,26 @@ class Saving(Context):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("done", [15, 40, 55, 80])
+@pytest.mark.parametrize("done", [15, 40, 55, 100, 120])
 def test_training_resumes_from_any_checkpoint(done, device, monkeypatch):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
-    whole, resumed = ([regression(device, average=0.9), regression(device, schedule="cosine")] for _ in range(2))
+    whole, resumed = (
+        [regression(device, average=0.9), regression(device, schedule="cosine"), game(device)] for _ in range(2)
+    )
     training.train(first := Saving(), *whole)
     training.train(second := Saving(first.states[done - 1]), *resumed)
-    assert len(second.states) == 80 - done
-    torch.testing.assert_close(*([phase.model.weight for phase in phases] for phases in (whole, resumed)))
+    assert len(second.states) == 120 - done
+    torch.testing.assert_close(*([phase.players.state_dict() for phase in phases] for phases in (whole, resumed)))
+
+
+def test_a_stage_that_is_not_resumable_neither_reads_nor_writes_checkpoints(monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    training.train(first := Saving(), game("cpu"))
+    whole, repeated = regression("cpu"), regression("cpu")
+    training.train(Context(), whole)
+    training.train(second := Saving(first.states[10]), repeated, resumable=False)
+    assert second.states == []
+    assert torch.equal(whole.model.weight, repeated.model.weight)
 
 
 def test_a_diverged_loss_is_an_error():

@@ -1,9 +1,11 @@
 """The contract that every built-in method keeps, each at the size of its `smoke` preset, and the two controls."""
 
 import pickle
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,6 +97,11 @@ for name in BUILT_IN:
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_methods_page_is_current():
+    generator = runpy.run_path(str(Path(__file__).parent.parent / "docs" / "methods.py"))
+    assert generator["PAGE"].read_text(encoding="utf-8") == generator["page"](), "run python docs/methods.py"
 
 
 def test_screen_learns_only_from_ranks():

@@ -45,7 +45,7 @@ class CbasModel:
 
 def paper(problem: Problem) -> dict[str, Any]:
     batches = max(1, math.ceil(len(problem.y) / _BATCH))
-    rates = {"learning_rate": 3e-4, "round_rate": 3e-4}
+    rates = {"learning_rate": 3e-4, "round_rate": 3e-4, "quantile": 0.8, "least_effective": 0}
     epochs = {"prior_steps": (100 if problem.name == "tfbind10" else 200) * batches, "autofocus_steps": 10 * batches}
     return FULL_TRAINING | rates | epochs
 
@@ -61,6 +61,7 @@ class Cbas(Method):
     Departures:
     - Weights are truncated at √n times their mean (Ionides 2008), and rows are drawn in proportion to them.
     - The threshold never falls.
+    - `quick` also flattens the density ratios, which in many dimensions put all the weight on a few samples.
     - Autofocus estimates q(x) / p(x) from the two evidence bounds. The code uses one z that is unrelated to the row.
     - The encoder's deviation is the exponential of its output, and no samples are held out.
     - Categories are read as one-hot vectors, not through an embedding. Each round starts a new optimizer.
@@ -78,7 +79,7 @@ class Cbas(Method):
         """The size of the VAE's latent space."""
         prior_hidden: Widths = (256,)
         """The widths of its encoder's and decoder's hidden layers."""
-        prior_steps: PositiveInt = 2000
+        prior_steps: PositiveInt = 1000
         """Its training steps, with the predictor's batch size, rate and schedule."""
 
     class ProposeSettings(Settings):
@@ -86,12 +87,14 @@ class Cbas(Method):
         """Rounds of sampling and refitting."""
         samples: PositiveInt = 1000
         """Designs drawn in each round."""
-        quantile: Share = 0.8
+        quantile: Share = 0.95
         """The threshold is this quantile of their predictions."""
         round_steps: PositiveInt = 100
         """Steps of refitting q in each round, on 100 rows each."""
-        round_rate: PositiveFloat = 1e-3
+        round_rate: PositiveFloat = 5e-4
         """Adam's rate in the rounds."""
+        least_effective: Share = 0.5
+        """Density ratios are flattened by square roots until they leave this share of the samples effective."""
         beta: Weight = 1
         """The weight of the KL term in the rounds."""
         autofocus: bool = False
@@ -139,6 +142,9 @@ def condition(
     device, threshold = context.device, -math.inf
     predictor, prior, search = (copy.deepcopy(each).to(device) for each in (model.predictor, model.prior, model.prior))
     data = torch.as_tensor(predictor.codec.encode(problem.x), device=device)
+    if settings.autofocus:
+        noise = torch.randn(len(data), prior.latent, device=device)  # shared, so that it cancels where q is still p
+        prior_losses = prior.losses(data, noise=noise)
 
     def refit(network: nn.Module, rows: Rows, losses: Callable[[Tensor, Tensor], Tensor], steps: int) -> None:
         phase = Phase("round", network, lambda: losses(*rows.batch(_BATCH)).mean(), steps, settings.round_rate)
@@ -149,12 +155,12 @@ def condition(
     for done in range(1, settings.rounds + 1):
         z, x = search.sample(settings.samples)
         threshold = max(threshold, float(predictor.rating(x).quantile(settings.quantile)))
-        weights = truncated(log_weights(predictor, prior, search, z, x, threshold))
+        ratio = flattened(log_ratio(prior, search, z, x), settings.least_effective)
+        weights = truncated(ratio + log_chance_above(predictor, x, threshold))
         samples = Rows(x, np.zeros(len(x)), device, weights)
         refit(search, samples, lambda batch, _: search.losses(batch, settings.beta), settings.round_steps)
         if settings.autofocus:
-            noise = torch.randn(len(data), prior.latent, device=device)
-            focus = truncated(prior.losses(data, noise=noise) - search.losses(data, noise=noise))
+            focus = truncated(flattened(prior_losses - search.losses(data, noise=noise), settings.least_effective))
             rows = Rows(data, standardize(problem.y), device, np.tile(focus, (predictor.members, 1)))
             refit(predictor, rows, predictor.errors, settings.autofocus_steps)
         context.log(
@@ -163,14 +169,26 @@ def condition(
     return predictor, search
 
 
-def log_weights(predictor: Surrogate, prior: Vae, search: Vae, z: Tensor, x: Tensor, threshold: float) -> Tensor:
-    """ln p(x|z) - ln q(x|z) + ln P(y > threshold | x), the last under the equal mixture of the predictor's members."""
-    import torch
+def log_ratio(prior: Vae, search: Vae, z: Tensor, x: Tensor) -> Tensor:
+    """ln p(x|z) - ln q(x|z)."""
+    return prior.likelihood.log_prob(prior.decode(z), x) - search.likelihood.log_prob(search.decode(z), x)
 
-    p, q = (vae.likelihood.log_prob(vae.decode(z), x) for vae in (prior, search))
+
+def log_chance_above(predictor: Surrogate, x: Tensor, threshold: float) -> Tensor:
+    """ln P(y > threshold | x) under the equal mixture of the predictor's members."""
+    from torch.special import log_ndtr
+
     means, log_deviations = predictor.gaussians(x)
-    above = torch.special.log_ndtr((means - threshold) / log_deviations.exp())
-    return p - q + above.logsumexp(dim=0) - math.log(predictor.members)
+    return log_ndtr((means - threshold) / log_deviations.exp()).logsumexp(dim=0) - math.log(predictor.members)
+
+
+def flattened(logs: Tensor, share: float) -> Tensor:
+    """Log weights, halved until their effective sample size is at least this share of their number."""
+    for _ in range(30):
+        if 1 / logs.softmax(dim=0).square().sum() >= share * len(logs):
+            break
+        logs = logs / 2
+    return logs
 
 
 def truncated(logs: Tensor) -> Array:

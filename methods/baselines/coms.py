@@ -53,6 +53,7 @@ class Coms(Method):
 
     Departures:
     - τ is fixed for each kind of space. The original's scripts try five values and score each with the oracle.
+    - A negative gap earns nothing. Otherwise a model can lower its loss without end by making the climb overshoot.
     - No rows are held out.
     """
 
@@ -62,12 +63,12 @@ class Coms(Method):
 
     class FitSettings(AscentSettings, NetworkSettings):
         hidden: Widths = (128, 128)
-        max_steps: PositiveInt | None = 2000
+        max_steps: PositiveInt | None = 1500
         ascent_steps: NonNegativeInt = 10
         rule: Literal["plain"] = "plain"
         """Always plain: each step adds the step size times √d times the gradient."""
         step_size: PositiveFloat = 0.25
-        logit_step_size: PositiveFloat | None = 10
+        logit_step_size: PositiveFloat | None = 2.5
         gap_limit: FiniteFloat = 0.5
         """τ, the gap that is allowed, in z-scored units."""
         multiplier: PositiveFloat = 0.1
@@ -95,7 +96,7 @@ class Coms(Method):
             rated, overrated = model.rating(x), model.rating(ascent(model.rating, x, settings.ascent_steps))
             gap = (overrated - rated).mean()
             last_gap.copy_(gap.detach())
-            return (rated - y).square().mean() + log_alpha.detach().exp() * gap
+            return (rated - y).square().mean() + log_alpha.detach().exp() * gap.clamp(min=0)
 
         multiplier = Partner(dual, lambda: log_alpha.exp() * (settings.gap_limit - last_gap), settings.multiplier_rate)
         watch = {"gap": last_gap, "log_alpha": log_alpha}

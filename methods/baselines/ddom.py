@@ -72,7 +72,7 @@ class Ddom(Method):
         """τ of the row weights, in standard deviations; null for the gap from the 90th percentile to the best row."""
 
     class ProposeSettings(TargetSettings):
-        beyond: FiniteFloat = 1
+        beyond: FiniteFloat = 2
         guidance: FiniteFloat = 2
         """γ: 0 is plain conditioning, and more pushes further from the unconditional model."""
         sampling_steps: PositiveInt = 200

@@ -44,6 +44,7 @@ class Expt(Method):
     presets = {"paper": paper, "smoke": SMALL_TRANSFORMER | {"steps": 2, "head": (8,), "context_rows": 16}}
 
     class FitSettings(TransformerSettings):
+        layers: PositiveInt = 1
         steps: PositiveInt = 800
         """Training steps."""
         batch_size: PositiveInt = 12
@@ -69,7 +70,7 @@ class Expt(Method):
             return {"unlabelled"} if self.unlabelled else set()
 
     class ProposeSettings(TargetSettings):
-        beyond: FiniteFloat = 2
+        beyond: FiniteFloat = 4
         context_rows: PositiveInt = 1000
         """Rows drawn as context, if there are so many."""
 

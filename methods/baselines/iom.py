@@ -33,26 +33,27 @@ class Iom(Climber):
     - The particles climb the whole surrogate. The port's step cuts the gradient at the representation, and descends.
     - `paper` takes its step sizes and its unscaled logits from COMs, which is our choice.
     - λ is fixed and the last weights are used. The paper picks both from validation and discriminator losses.
+    - `quick` has a small λ: at 2, its small networks barely fit the scores.
     - A budget above `particles` repeats them.
     """
 
     name = "iom"
     presets = {
-        "paper": WIDE_NETWORK | _PAPER | {"logit_step_size": 2},
+        "paper": WIDE_NETWORK | _PAPER | {"logit_step_size": 2, "invariance": 2},
         "smoke": SMALL_NETWORK | {"representation": 4, "discriminator": (8,)},
     }
 
     class FitSettings(AscentSettings, NetworkSettings):
         hidden: Widths = (128, 128)
         """The widths of the hidden layers of both the representation and the head."""
-        max_steps: PositiveInt | None = 2000
+        max_steps: PositiveInt | None = 1500
         representation: PositiveInt = 32
         """The size of the representation."""
         discriminator: Widths = (64, 64)
         """The widths of the discriminator's hidden layers."""
         discriminator_rate: PositiveFloat = 1e-3
         """Adam's rate for the discriminator."""
-        invariance: Weight = 2
+        invariance: Weight = 0.1
         """λ, the weight of fooling the discriminator."""
         particles: PositiveInt = 128
         """How many of the best rows climb."""
@@ -61,7 +62,7 @@ class Iom(Climber):
         rule: Literal["plain"] = "plain"
         """Always plain: each step adds the step size times √d times the gradient."""
         step_size: PositiveFloat = 1e-3
-        logit_step_size: PositiveFloat | None = 0.01
+        logit_step_size: PositiveFloat | None = 0.3
 
     class ProposeSettings(Settings):
         pass

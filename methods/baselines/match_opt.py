@@ -44,6 +44,7 @@ class MatchOpt(Climber):
 
     class FitSettings(NetworkSettings):
         hidden: Widths = (128, 64, 32)
+        max_steps: PositiveInt | None = 2000
         batch_size: int = Field(128, ge=2)
         """Quantiles of the score, and so rows in each step."""
         nodes: PositiveInt = 5

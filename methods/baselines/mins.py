@@ -54,7 +54,7 @@ class Mins(Method):
         hidden: Widths = (128, 128)
         """The widths of the generator's and the critic's hidden layers."""
         epochs: PositiveInt = 1000
-        max_steps: PositiveInt | None = 2400
+        max_steps: PositiveInt | None = 1800
         """A cap on the critic's steps, or null for none."""
         learning_rate: PositiveFloat = 2e-3
         latent: PositiveInt = 32
@@ -71,7 +71,7 @@ class Mins(Method):
         """The Gumbel-softmax temperature, which moves in a line from this to 1."""
 
     class ProposeSettings(TargetSettings):
-        beyond: FiniteFloat = 1
+        beyond: FiniteFloat = 3
 
     def fit(self, problem: Problem, settings: FitSettings, context: Context) -> Generator:
         import torch

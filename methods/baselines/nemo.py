@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def paper(problem: Problem) -> dict[str, Any]:
-    return FULL_TRAINING | paper_ascent(problem) | {"candidate_weight": 1}
+    return FULL_TRAINING | paper_ascent(problem) | {"learning_rate": 5e-3, "adaptation_rate": 5e-3}
 
 
 class Nemo(Climber):
@@ -49,16 +49,16 @@ class Nemo(Climber):
 
     class FitSettings(NetworkSettings):
         hidden: Widths = (64, 64)
-        learning_rate: PositiveFloat = 5e-3
+        learning_rate: PositiveFloat = 2e-2
         bins: int = Field(20, ge=2)
         """K, the number of equal-width bins of the score, and of networks."""
 
     class ProposeSettings(AscentSettings):
-        adaptation_rate: PositiveFloat = 5e-3
+        adaptation_rate: PositiveFloat = 1e-3
         """Adam's rate for the K networks during the search."""
         adaptation_rows: PositiveInt = 128
         """Rows of the data in each of their steps."""
-        candidate_weight: Weight = 0.1
+        candidate_weight: Weight = 1
         """The weight of the candidates' mean loss, beside 1 for the data's."""
         target_rate: Share = 0.05
         """How fast the copies that give the candidates their gradient follow those networks."""

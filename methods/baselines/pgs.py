@@ -40,7 +40,7 @@ class PgsModel:
 
 def paper(problem: Problem) -> dict[str, Any]:
     agent = {"agent_hidden": (256, 256), "agent_steps": 401_000, "agent_batch": 256, "agent_rate": 3e-4, "draws": 10}
-    return WIDE_NETWORK | paper_latent(problem, 50) | agent | {"epochs": 50, "trajectories": 20_000}
+    return WIDE_NETWORK | paper_latent(problem, 50) | agent | {"epochs": 50, "trajectories": 20_000, "step_size": None}
 
 
 class Pgs(Method):
@@ -52,8 +52,8 @@ class Pgs(Method):
     Written from the authors' code: yassineCh/PGS at 5483729.
 
     Departures:
-    - Actions are applied at the scale that they were built with. The code builds them at 10 and applies them at
-      0.05 √d, or 2 √d on discrete tasks.
+    - `paper` applies actions at the scale that they were built with, 10. The code applies them at 0.05 √d, or 2 √d on
+      discrete tasks. `quick` applies them at 2, since its briefly trained policy is noisy.
     - The last policy is used. The paper picks among eight by a nearest-neighbour estimate on a learned embedding.
     - `quick` searches categories as logits. `paper` uses the latent space of a dense VAE, not a convolutional one.
     - Trajectories draw rows with replacement.
@@ -64,6 +64,7 @@ class Pgs(Method):
     presets = {"paper": paper, "smoke": SMALL_NETWORK | {"agent_steps": 2, "trajectories": 4, "ascent_steps": 2}}
 
     class FitSettings(LatentSettings, NetworkSettings):
+        max_steps: PositiveInt | None = 2000
         trajectories: PositiveInt = 2000
         """Trajectories of 50 transitions."""
         percentile: float = Field(20, gt=0, le=100)
@@ -72,7 +73,7 @@ class Pgs(Method):
         """The step size that an action of 1 stands for."""
         agent_hidden: Widths = (64, 64)
         """The widths of the policy's and the critics' hidden layers."""
-        agent_steps: PositiveInt = 1500
+        agent_steps: PositiveInt = 1000
         """Updates of the policy and the critics."""
         agent_batch: PositiveInt = 64
         """Transitions in each."""
@@ -88,6 +89,8 @@ class Pgs(Method):
     class ProposeSettings(Settings):
         ascent_steps: NonNegativeInt = 50
         """Steps from each start."""
+        step_size: PositiveFloat | None = 2
+        """The step size that an action of 1 stands for in the search; null for the scale that it was trained with."""
 
     def fit(self, problem: Problem, settings: FitSettings, context: Context) -> PgsModel:
         import torch
@@ -130,7 +133,7 @@ class Pgs(Method):
         codec = surrogate.codec
 
         def rate(points: Tensor) -> Tensor:
-            return model.action_scale * policy(points)
+            return (settings.step_size or model.action_scale) * policy(points)
 
         starts = codec.encode(problem.top(budget))
         designs = codec.decode(

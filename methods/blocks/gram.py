@@ -47,8 +47,8 @@ def ridge_regression(kernel: Kernel, x: Tensor, y: Tensor, ridge: float, centres
     basis = x if centres is None else centres
     own = gram(kernel, basis, basis)
     penalty = ridge * max(float(own.diagonal().mean()), 1e-12)
-    own.diagonal().add_(penalty)
     if centres is None:
+        own.diagonal().add_(penalty)
         return _solve(own, y)
     normal, moment = own.mul_(penalty), x.new_zeros(len(centres))
     for rows, values in zip(x.split(1024), y.split(1024), strict=True):
