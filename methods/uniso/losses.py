@@ -44,14 +44,14 @@ def lipschitz_loss(embeddings: Tensor, y: Tensor, counts: Sequence[int]) -> Tens
     return total / (len(y) * (len(y) - 1) / 2)
 
 
-def combine(losses: Sequence[Tensor], balance: bool) -> Tensor:
+def combine(losses: Sequence[Tensor], balance: bool, weight: float = 1) -> Tensor:
     """The first loss's value, with the gradients of all. With `balance`, each of the others is scaled to its size."""
     main, *others = losses
     total = main
     for other in others:
         size = other.detach()
-        weight = (size != 0) * main.detach().abs() / (size.abs() + DELTA) if balance else 1
-        total = total + weight * (other - size)
+        scale = (size != 0) * main.detach().abs() / (size.abs() + DELTA) if balance else 1
+        total = total + weight * scale * (other - size)
     return total
 
 
@@ -86,7 +86,7 @@ class Regularisers(nn.Module):
                 if not isinstance(extra, Tensor) or extra.ndim:
                     raise TypeError(f"{HOOK} in {self.settings.extra_loss} must return a tensor of one number")
         self.latest.update((name, loss.detach()) for name, loss in losses.items())
-        return combine([*main, *losses.values()], self.settings.balance)
+        return combine([*main, *losses.values()], self.settings.balance, self.settings.added_weight)
 
 
 def _projection(width: int) -> nn.Module:

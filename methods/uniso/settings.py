@@ -54,7 +54,7 @@ class UnisoFitSettings(AdamWSettings):
     """A file from `mbolab save-model`, to use in place of training. Only `metadata` still applies, to new tasks."""
     tokenizer: Source = "compact"
     """compact, or a language model whose tokenizer reads the designs' text."""
-    slots: PositiveInt = 8
+    slots: PositiveInt = 4
     """The compact tokenizer's positions for a design's variables."""
     levels: int = Field(5, ge=2, le=256)
     """The compact tokenizer's entries for each number."""
@@ -82,6 +82,8 @@ class UnisoFitSettings(AdamWSettings):
     """Add the Lipschitz loss."""
     balance: bool = True
     """Scale each added loss to the size of the main one."""
+    added_weight: PositiveFloat = 0.05
+    """A factor on each added loss, after any balancing."""
     contrastive_temperature: PositiveFloat = 0.07
     """The contrastive loss's τ."""
     extra_loss: Path | None = None
@@ -119,7 +121,8 @@ class TokenFitSettings(UnisoFitSettings):
     method = "uniso-t"
 
     epochs: PositiveInt = 40
-    max_steps: PositiveInt | None = 12_000
+    max_steps: PositiveInt | None = 6000
+    batch_size: int = Field(256, ge=2)
     decoder_layers: PositiveInt = 1
     """The decoder's layers."""
     target: Literal["rank", "raw"] = "rank"
@@ -132,6 +135,7 @@ class NumberFitSettings(UnisoFitSettings):
     method = "uniso-n"
 
     max_steps: PositiveInt | None = 10_000
+    added_weight: PositiveFloat = 1
     weight_decay: NonNegativeFloat = 1e-5
     embedder: Source | None = None
     """A language model, read with its own tokenizer; null is a T5 encoder from scratch, of the sizes set here."""
@@ -189,7 +193,7 @@ class NumberProposeSettings(UnisoProposeSettings):
 PAPER_TRAINING = {"epochs": 200, "max_steps": None, "learning_rate": 1e-4}
 _PAPER = PAPER_TRAINING | PAPER_SEARCH | {"tokenizer": T5_SMALL, "metadata_encoder": T5_SMALL, "equal_tasks": False}
 _PAPER |= {"width": 384, "layers": 6, "heads": 8, "head_width": 32, "feed_forward": 512, "dropout": 0.1}
-_PAPER |= {"few_shot_rate": 2e-5}
+_PAPER |= {"added_weight": 1, "batch_size": 128, "few_shot_rate": 2e-5}
 _SMOKE = SMOKE_SEARCH | {"width": 8, "layers": 1, "heads": 2, "head_width": 4, "feed_forward": 8}
 _SMOKE |= {"max_steps": 3, "batch_size": 16, "few_shot_epochs": 1}
 

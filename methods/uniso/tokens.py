@@ -15,9 +15,10 @@ from tokenizers import Tokenizer as Backend
 
 from mbolab.bench import Array, InputError, Space
 from mbolab.methods.uniso.record import Subject
-from mbolab.methods.uniso.strings import join, pieces_of
+from mbolab.methods.uniso.strings import join, metadata_pieces, pieces_of
 
 Rows = NDArray[np.intp]
+_FIRST_SIZE = 0.2  # of compact embeddings; at T5's usual 1, a short fit hardly moves them
 _PADDING = 1.2  # a group's longest row is at most this many times its shortest
 
 
@@ -122,7 +123,8 @@ class TextTokenizer(Tokenizer):
         return {"definition": self.backend.to_str(), "limit": self.limit}
 
 
-WORDS, _CATEGORIES, _NUMBERS = 1024, 1024, 2048  # the parts of the compact vocabulary, in this order
+WORDS, _CATEGORIES, _NUMBERS, _CROSSED = 1024, 1024, 2048, 4096  # the parts of the compact vocabulary, in this order
+_SHARED = WORDS + _CATEGORIES + _NUMBERS
 
 
 @lru_cache(maxsize=256)
@@ -135,10 +137,11 @@ class CompactTokenizer(Tokenizer):
     """A position for each metadata field, the bag of its words; then `slots` positions that share out the variables.
 
     `x3: '2'` is one entry of the vocabulary. `x3: 0.37` is a blend of the entries for the two nearest of x3's levels.
-    All tasks use the same entries, and all their rows are equally long.
+    All tasks share those entries. Each comes with a second one, chosen by a hash of it and the metadata, which starts
+    at 0 and learns what the value means in one task. All rows of all tasks are equally long.
     """
 
-    size, block = WORDS + _CATEGORIES + _NUMBERS, 2048
+    size, block = _SHARED + _CROSSED, 2048
 
     def __init__(self, slots: int, levels: int) -> None:
         self.slots, self.levels = slots, levels
@@ -156,13 +159,15 @@ class CompactTokenizer(Tokenizer):
         ids, weights = np.zeros((n, self.slots * each, 2), np.int32), np.zeros((n, self.slots * each, 2), np.float32)
         ids[:, :dim, 0], ids[:, :dim, 1] = np.where(space.is_categorical, category, number), number + 1
         weights[:, :dim, 0], weights[:, :dim, 1] = (1 - share) / each**0.5, share / each**0.5
+        crossed = _SHARED + (ids + zlib.crc32(join(metadata_pieces(subject.metadata)).encode()) % _CROSSED) % _CROSSED
+        ids, weights = np.dstack([ids, crossed]), np.dstack([weights, weights])
 
         fields = [words(f"{field} {text}") for field, text in subject.metadata.items()]
-        shape = (n, len(fields) + self.slots, max([2 * each, *map(len, fields)]))
+        shape = (n, len(fields) + self.slots, max([4 * each, *map(len, fields)]))
         tokens = Tokens(np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.full(n, shape[1]))
         for position, field in enumerate(fields):
             tokens.ids[:, position, : len(field)], tokens.weights[:, position, : len(field)] = field, len(field) ** -0.5
-        where = np.s_[:, len(fields) :, : 2 * each]
+        where = np.s_[:, len(fields) :, : 4 * each]
         tokens.ids[where], tokens.weights[where] = (part.reshape(n, self.slots, -1) for part in (ids, weights))
         return tokens
 
@@ -176,4 +181,5 @@ class CompactTokenizer(Tokenizer):
         lines = rng.standard_normal((variables, 1, width)) * np.linspace(-1.5, 1.5, self.levels)[:, None]
         lines += 0.5 * rng.standard_normal((variables, 1, width))
         table[WORDS + _CATEGORIES :][: variables * self.levels] = lines.reshape(-1, width)
-        return table
+        table[_SHARED:] = 0
+        return _FIRST_SIZE * table
