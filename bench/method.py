@@ -3,6 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -51,6 +52,7 @@ class Method(ABC):
     presets: ClassVar[Declared] = {}  #: settings by preset name; each value may be a function of the problem too
     resources: ClassVar[Declared] = {}  #: `cpu`, and `gpu` to be used where there is one
     uses_data: ClassVar[bool] = True  #: False lets a single-task method run on `zero-shot`
+    deterministic: ClassVar[bool] = False  #: True tells `mbolab check` that every seed gives the same designs
 
     class FitSettings(Settings):
         """Settings that change the trained model. Runs that agree on these share one fit."""
@@ -79,6 +81,12 @@ class Method(ABC):
         return None
 
     @classmethod
+    def parse_settings(cls, values: Mapping[str, Any], folder: Path = Path()) -> list[Settings]:
+        """The fit's and the proposal's, from values under their field names."""
+        models = (cls.FitSettings, cls.ProposeSettings)
+        return [model.parse({k: v for k, v in values.items() if k in model.model_fields}, folder) for model in models]
+
+    @classmethod
     def is_multi_task(cls) -> bool:
         return cls.fit_many is not Method.fit_many
 
@@ -100,3 +108,10 @@ class Method(ABC):
         presets = cls.declared("presets", problem)
         values = presets.get(name, presets.get(DEFAULT_PRESET, {}))
         return values(problem) if callable(values) else values
+
+
+def fit_model(method: Method, problems: Sequence[Problem], settings: Settings, context: Context) -> Any:
+    """By `fit_many` or `fit`, whichever the method has."""
+    if method.is_multi_task():
+        return method.fit_many(problems, settings, context)
+    return method.fit(problems[0], settings, context)

@@ -48,6 +48,15 @@ def is_blank(text: str) -> bool:
     return _BLANK.fullmatch(text) is not None
 
 
+def is_number(text: str) -> bool:
+    plain = _plain(text)
+    return any(form.fullmatch(plain) for form in _FORMS.values())
+
+
+def _plain(text: str) -> str:
+    return re.sub("[−–]", "-", unicodedata.normalize("NFKC", text[:MAX_NUMBER])).strip()
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """A file's cells as text, so that a category spelled `NA` or `007` stays as it is."""
@@ -62,7 +71,7 @@ class Table:
 
     def decimal(self, text: str, row: object, column: object) -> Decimal:
         """One number, with the digits that were written."""
-        plain = re.sub("[−–]", "-", unicodedata.normalize("NFKC", text[:MAX_NUMBER])).strip()
+        plain = _plain(text)
         marks = [mark for mark, form in _FORMS.items() if form.fullmatch(plain)]
         readings = {mark: Decimal(re.sub(rf"[^-+\deE{mark}]", "", plain).replace(",", ".")) for mark in marks}
         if not readings or len(text) > MAX_NUMBER or not math.isfinite(readings[marks[0]]):

@@ -138,7 +138,12 @@ class Space:
         return ", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds))
 
 
+def as_keys(x: Array) -> np.ndarray:
+    """Each design as one value, for NumPy's set operations."""
+    rows = np.ascontiguousarray(x + 0.0)
+    return rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+
+
 def first_occurrences(x: Array) -> NDArray[np.intp]:
     """The index at which each distinct design first occurs, in order."""
-    rows = np.ascontiguousarray(x + 0.0)
-    return np.sort(np.unique(rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel(), return_index=True)[1])
+    return np.sort(np.unique(as_keys(x), return_index=True)[1])

@@ -24,5 +24,8 @@ def one_line(text: object) -> str:
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
-    text = {str(name): table[name].map(as_text) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
-    return table.assign(**text).to_csv(index=False, lineterminator="\n").encode(errors="replace")
+    shown, header = table.copy(deep=False), [str(as_text(name)) for name in table]
+    for name in table:
+        if not pd.api.types.is_numeric_dtype(table[name]):
+            shown[name] = table[name].map(as_text)
+    return shown.to_csv(index=False, header=header, lineterminator="\n").encode(errors="replace")

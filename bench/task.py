@@ -100,6 +100,16 @@ class Task(ABC):
         return None
 
     @property
+    def label(self) -> str:
+        """Its heading in tables, unless the sweep gives one."""
+        return self.name
+
+    @property
+    def family(self) -> str:
+        """Tasks of one family may hold each other's hidden rows, so no multi-task fit gets two of them."""
+        return self.name
+
+    @property
     def hidden_range(self) -> tuple[float, float] | None:
         """The lowest and highest score in the data before its best rows were hidden."""
         return self.score_range

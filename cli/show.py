@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from mbolab.bench.comparison import Comparison
 
 MAX_CAUSES = 20
-MAX_ROWS = 100
+MAX_ROWS, MAX_COLUMNS = 100, 14
 MAX_CELLS = 400
 
 
@@ -44,7 +44,7 @@ def _print(header: Sequence[str], rows: Iterable[Sequence[object]], right: Itera
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, title=title, title_justify="left", title_style="bold"
     )
     for name in header:
-        grid.add_column(name, overflow="fold")
+        grid.add_column("\n".join(map(one_line, name.split("\n"))), overflow="fold")
     for index in right:
         grid.columns[index].justify = "right"
     for row in rows:
@@ -69,8 +69,10 @@ def facts(values: Mapping[Any, object]) -> None:
 def listing(frame: pd.DataFrame) -> None:
     """Methods or tasks. One that cannot run here says why, in place of its summary."""
     summary = frame["summary"].where(frame["unavailable"] == "", "unavailable: " + frame["unavailable"])
-    frame = frame.assign(summary=summary).drop(columns="unavailable")
-    table(frame.drop(columns="origin") if frame["origin"].nunique() == 1 else frame)
+    shown = frame.assign(summary=summary).drop(columns=["unavailable", "traceback"])
+    table(shown.drop(columns="origin") if frame["origin"].nunique() == 1 else shown)
+    for name, traceback in frame.loc[frame["traceback"] != "", ["name", "traceback"]].to_numpy():
+        say(f"{name}:\n{traceback}")
 
 
 def leaderboard(board: pd.DataFrame) -> None:

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+# Tests run side by side, where threads that spin for each other cost far more than they gain.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 ROOT = Path(__file__).parent.parent
 COMMAND = [str(Path(sys.executable).with_name("mbolab"))]
 

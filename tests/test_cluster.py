@@ -319,7 +319,7 @@ def test_a_driver_may_be_stopped_in_any_way_and_resumes(nodes, start, write, cli
             family = driver.children(recursive=True)
             stop(driver)
             finish(driver, status)
-        wait_for(lambda: not alive(family) and not nodes.workers(), 30)  # noqa: B023
+        wait_for(lambda: not (alive(family) or nodes.workers() or nodes.busy()), 90)  # noqa: B023
         assert count("results", "failed") == 0
         # All that was begun is stored, but for the run that each of the three workers was in.
         assert len(calls("propose")) - begun - 3 <= finished() - stored

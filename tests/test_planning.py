@@ -46,7 +46,7 @@ def test_the_whole_sweep_file(write):
     assert gtg["fit_id"].nunique() == 2 * 3 * 8 * 2
     assert gtg["label"].nunique() == 8
     settings = gtg[gtg["label"] == "GTG α=1.0 (H=32, C=8)"].groupby("task")["settings"].first().map(json.loads)
-    assert settings["bowl"] == {"alpha": 1.0, "context_length": 8, "horizon": 32}
+    assert settings["bowl"] == {"context_length": 8, "horizon": 32}
     assert settings["branin"] == settings["bowl"] | {"epsilon": 0.001}
     assert not (path.parent.parent / "results").exists()
 
@@ -186,7 +186,7 @@ def test_bad_input_is_refused_with_its_cause(text, message, write):
 def test_bad_plugins_are_refused(files, message, write):
     paths = [write(name, text) for name, text in files.items()]
     with pytest.raises(InputError, match=message):
-        plan("random", plugins=[path for path in paths if len(path.stem) == 1])
+        plan("jitter", plugins=[path for path in paths if len(path.stem) == 1])
 
 
 def test_planning_and_listing_import_neither_torch_nor_ray(write):

@@ -2,17 +2,20 @@
 
 import json
 import warnings
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mbolab.bench import InputError
+from mbolab.bench import InputError, live
+from mbolab.bench.plugins import Plugin
 from mbolab.tune.entries import grid_points
 from mbolab.tune.execute import Worker
 from mbolab.tune.in_process import this_machine
 from mbolab.tune.jobs import Finished, Job
 from mbolab.tune.plan import plan_sweep
 from mbolab.tune.results import load_results
+from mbolab.tune.store import Store
 from mbolab.tune.sweep import load_sweep
 
 if TYPE_CHECKING:
@@ -32,6 +35,10 @@ def find_job(folder: str | Path, run_id: str) -> Job:
     old = results.find(run_id)
     stored = results.manifest["sweeps"][old["sweep"]]
     sweep = load_sweep(stored["values"], variants=[old["variant"]], seeds=[old["seed"]], folder=Path(stored["folder"]))
+    with closing(Store(results.store)) as store:
+        for name, digest, libraries in stored["classes"]:
+            (source,) = store.sources(digest).values()
+            sweep.classes.append(Plugin(name, live.ATTRIBUTE, live.stored_code(digest, source.text, libraries)))
     chosen = {name: [value] for name, value in json.loads(old["chosen"] or "{}").items()}
     sources = [source for source in sweep.methods for _ in grid_points(source)]
     if chosen:  # a search is not repeated: its choice becomes one more point of the grid

@@ -99,7 +99,7 @@ class Entry:
             base = self.spell(preset)
             layers = (self.source.set, *per_task, self.point, chosen)
             own = {name: value for layer in layers for name, value in self.spell(layer).items()}
-            fit, propose = self._parse(base | own)
+            fit, propose = self.method.parse_settings(base | own, self.sweep.folder)
             values = fit.model_dump() | propose.model_dump()
             changed = {name: values[name] for name in sorted(own) if self._differs(name, values[name], base, own)}
             setups = [
@@ -108,13 +108,6 @@ class Entry:
             ]
             self._resolved[key] = Resolved(fit, propose, setups[0], setups[1], digest(values), to_json(changed))
         return self._resolved[key]
-
-    def _parse(self, values: Mapping[str, Any]) -> list[Settings]:
-        models = (self.method.FitSettings, self.method.ProposeSettings)
-        return [
-            model.parse({k: v for k, v in values.items() if k in model.model_fields}, self.sweep.folder)
-            for model in models
-        ]
 
     def _differs(self, name: str, value: Any, preset: Mapping[str, Any], own: Mapping[str, Any]) -> bool:
         fields = self.method.FitSettings.model_fields | self.method.ProposeSettings.model_fields

@@ -16,6 +16,7 @@ import numpy as np
 
 from mbolab.bench import Context
 from mbolab.bench.identity import stream
+from mbolab.bench.method import fit_model
 from mbolab.bench.scoring import summarize
 from mbolab.tune.isolation import Output, fresh_state, global_generators, restore_global_generators
 from mbolab.tune.jobs import Checkpoint, Event, Finished, Fitted, Job, Progress, Proposal, Stage
@@ -68,10 +69,7 @@ class Worker:
             method, settings = job.method.load()(), self.supplies.settings(job.setup)
             rng = stream("+".join(problem.name for problem in problems), job.seed, "fit")
             with self._timed(job, record, rng, job.policy.timeout) as context:
-                if method.is_multi_task():
-                    model = method.fit_many(problems, settings, context)
-                else:
-                    model = method.fit(problems[0], settings, context)
+                model = fit_model(method, problems, settings, context)
             record.model = cloudpickle.dumps(model)
         return record
 

@@ -33,7 +33,7 @@ def run_in_process(plan: Plan, begin: Callable[[Machines], Recorder]) -> None:
     recorder = begin(this_machine(plan.jobs))
     recorder.limit = 1
     with tempfile.TemporaryDirectory(prefix="mbolab-") as scratch, closing(Output(Path(scratch, "output"))) as output:
-        worker = Worker(partial(recorder.handle, _PACK), output, _alarm)
+        worker = Worker(partial(recorder.handle, _PACK), output, alarm)
         while recorder.backlog:
             pack = recorder.assign(_PACK)
             recorder.start(_PACK)
@@ -44,7 +44,7 @@ def run_in_process(plan: Plan, begin: Callable[[Machines], Recorder]) -> None:
 
 
 @contextmanager
-def _alarm(seconds: float) -> Iterator[None]:
+def alarm(seconds: float) -> Iterator[None]:
     """A time limit by signal. It cannot end a call that is stuck inside C, but that stage still fails on return."""
 
     def expire(*_: object) -> None:

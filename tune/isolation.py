@@ -41,11 +41,12 @@ def _thread_pools(modules: int) -> ThreadpoolController:
 
 
 @contextmanager
-def fresh_state(code: Code, seed: int, threads: int) -> Iterator[None]:
+def fresh_state(code: Code | None, seed: int, threads: int) -> Iterator[None]:
     """Seed the global generators and fix the number of threads, whatever ran in this process before."""
     with ExitStack() as stack:
         stack.callback(os.chdir, os.getcwd())
-        if not code.libraries <= _WITHOUT_TORCH:  # the import takes seconds, so spare the methods that cannot need it
+        # The import takes seconds, so spare the methods that cannot need it.
+        if code is None or not code.libraries <= _WITHOUT_TORCH:
             import torch
 
             stack.callback(torch.set_num_threads, torch.get_num_threads())

@@ -1,14 +1,17 @@
 """A sweep's names made into things: its tasks, and the entries of its leaderboard."""
 
+import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from mbolab.bench import InputError, Problem, Task
 from mbolab.bench.errors import match
 from mbolab.bench.identity import digest
 from mbolab.bench.method import DEFAULT_PRESET
-from mbolab.bench.plugins import Catalog, blame
-from mbolab.bench.tasks import create_task, task_catalog
+from mbolab.bench.plugins import Catalog, blame, class_plugin
+from mbolab.bench.tasks import create_task, find_task, task_catalog
 from mbolab.methods import method_catalog
 from mbolab.tune.entries import Entry, grid_points, label_entries, to_json
 from mbolab.tune.jobs import TaskRef
@@ -30,7 +33,8 @@ class Listed:
 class Listing:
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
-        self.catalog: Catalog[Task] = task_catalog(sweep.plugins)
+        self.classes = [class_plugin(cls) if isinstance(cls, type) else cls for cls in sweep.classes]
+        self.catalog: Catalog[Task] = task_catalog([*sweep.plugins, *self.classes])
         self.created: dict[str, Listed] = {}  #: by digest, with the tasks that are only trained on
         self.tasks = self._list_tasks(sweep.tasks)
         self._label_tasks()
@@ -46,36 +50,41 @@ class Listing:
                 known.update(entry.method.declared("presets", problem))
         for entry in entries:
             entry.preset = match("preset", entry.preset, known)
+        for name, problem_text in self.broken.items():
+            logging.getLogger("mbolab").warning(f"The sweep goes on without {name}. {problem_text}")
         return entries
 
     def _list_tasks(self, sources: Sequence[TaskEntry]) -> list[Listed]:
         return list(dict.fromkeys(map(self._create, sources)))
 
     def _create(self, source: TaskEntry) -> Listed:
-        plugin = self.catalog[source.name]
-        with blame(f"The task {plugin.name} cannot be created"):
-            task = create_task(plugin.load(), source.options, self.sweep.folder)
+        plugin, options = find_task(self.catalog, source.name, source.options)
+        with blame(f"The task {source.name} cannot be created"):
+            task = create_task(plugin.load(), options, self.sweep.folder)
             options = task.options.model_dump()
             name = digest(plugin.name, task.version, plugin.code.digest, options)
         ref = TaskRef(plugin, options, name, task.options.named_files())
-        changed = to_json(task.options.model_dump(exclude_defaults=True))
-        return self.created.setdefault(ref.digest, Listed(task, ref, changed, source.label or plugin.name))
+        stated = task.options.model_dump(exclude_defaults=True)
+        changed = to_json({key: value.name if isinstance(value, Path) else value for key, value in stated.items()})
+        label = task.label.replace(task.name, source.label or task.name, 1)
+        return self.created.setdefault(ref.digest, Listed(task, ref, changed, label))
 
     def _label_tasks(self) -> None:
         labels = [listed.label for listed in self.tasks]
         for listed in self.tasks:
             if labels.count(listed.label) > 1:
-                options = listed.task.options.model_dump(exclude_defaults=True)
+                options = json.loads(listed.options)
                 listed.label += f" ({', '.join(f'{k}={v}' for k, v in options.items())})" if options else ""
         if len({listed.label for listed in self.tasks}) < len(self.tasks):
             raise InputError("Two different tasks have the same label. Change one.")
 
     def _list_entries(self) -> list[Entry]:
-        catalog = method_catalog(self.sweep.plugins)
+        catalog = method_catalog([*self.sweep.plugins, *self.classes])
+        self.broken = self.catalog.broken | catalog.broken
         sources = [source.model_copy() for source in self.sweep.methods]
         if all(catalog[source.name].name != CHANCE for source in sources):
             sources.append(MethodEntry(name=CHANCE))
-        task_names = {*self.catalog, *(listed.label for listed in self.tasks)}
+        task_names = {*self.catalog, *(name for listed in self.tasks for name in (listed.label, listed.task.name))}
         entries: list[Entry] = []
         for position, source in enumerate(sources):
             plugin = catalog[source.name]

@@ -101,11 +101,11 @@ class Plan:
         if not entry.method.is_multi_task():
             return [target]
         tasks, variant = self.listing.train_on.get(entry.position, self.listing.tasks), target.ref.variant
-        others = [listed for listed in tasks if listed.task.name != target.listed.task.name]
+        others = [listed for listed in tasks if listed.task.family != target.listed.task.family]
         if len(others) == len(tasks):
             variant = "full"
-        elif target.listed not in tasks or target.ref.held_out:
-            tasks = [target.listed, *others]  # the same task with other options could hold rows that this run hides
+        else:
+            tasks = [target.listed, *others]
         pool = [target if listed is target.listed else self._see(listed, variant, target.ref.seed) for listed in tasks]
         usable = [s for s in pool if not entry.method().decline(s.instance.problem, resolved.fit, resolved.propose)]
         return sorted(usable, key=lambda seen: (seen.listed.task.name, seen.name))

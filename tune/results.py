@@ -229,6 +229,7 @@ def check_folder(folder: Path) -> None:
 
 def write_plan(folder: Path, store: Path, plan: Plan) -> Results:
     sweep = json.loads(to_json({"values": plan.sweep.model_dump(), "folder": plan.sweep.folder}))  # as it is read back
+    sweep["classes"] = [[p.name, p.code.digest, sorted(p.code.libraries)] for p in plan.listing.classes if p.is_copy]
     return write_manifest(folder, store, [sweep], plan.rows, [row for s in plan.searches for row in s.table()])
 
 

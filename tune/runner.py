@@ -73,7 +73,8 @@ def run_sweep(
             recorder = Recorder(plan, writer, machines, progress, save_plan)
             save_plan()
             stack.callback(finish)
-            writer.add_code({job.method.code.digest: job.method.code for job in plan.jobs}.values())
+            plugins = [*(job.method for job in plan.jobs), *plan.listing.classes]
+            writer.add_code({plugin.code.digest: plugin.code for plugin in plugins}.values())
             recorder.update(force=True)
             stack.callback(recorder.update, force=True)
             return recorder

@@ -177,6 +177,12 @@ class Sweep(_Section):
     max_concurrent: Count | None = None
     model_cache_gb: Annotated[FiniteFloat, Field(ge=0)] = 20
     _folder: Path = Path()
+    _classes: list[Any] = []
+
+    @property
+    def classes(self) -> list[Any]:
+        """The methods and tasks that were given as classes."""
+        return self._classes
 
     @property
     def folder(self) -> Path:
@@ -248,10 +254,11 @@ def load_sweep(
     A task or method that the source lists keeps its options and settings. `plugins` add to the source's.
     """
     where, extra = "The sweep", [Path(plugin).expanduser().absolute() for plugin in plugins]
+    classes: list[Any] = []
     if isinstance(source, Sweep):
-        values, folder = source.model_dump(), source.folder
+        values, folder, classes = source.model_dump(), source.folder, source.classes
     elif isinstance(source, Mapping):
-        values = dict(source)
+        values = {key: _by_name(value, classes, key == "plugins") for key, value in source.items()}
     elif source is None:
         values = _demo(extra, shrunk=not (tasks or methods or preset))
     else:
@@ -266,12 +273,24 @@ def load_sweep(
         sweep = Sweep.model_validate(values | ({"variants": variants} if variants else {}))
     except (InputError, ValidationError) as error:
         raise InputError(f"{where}: {explain(error) if isinstance(error, ValidationError) else error}") from None
-    sweep._folder = (folder or Path()).absolute()
+    sweep._folder, sweep._classes = (folder or Path()).absolute(), list(dict.fromkeys(classes))
     sweep.plugins = [sweep.folder / plugin.expanduser() for plugin in sweep.plugins] + extra
     if preset is not None:
         for method in sweep.methods:
             method.preset = None
     return sweep
+
+
+def _by_name(value: Any, classes: list[Any], drop: bool = False) -> Any:
+    """Wherever a method or a task is named, a class may stand. It is moved to `classes`."""
+    if isinstance(value, type):
+        classes.append(value)
+        return [] if drop else str(getattr(value, "name", value.__name__))
+    if isinstance(value, list | tuple):
+        return [named for item in value if (named := _by_name(item, classes, drop)) != [] or not drop]
+    if isinstance(value, Mapping):
+        return {k: _by_name(item, classes) if k in ("name", "train_on") else item for k, item in value.items()}
+    return value
 
 
 def _select(names: Sequence[str], entries: Sequence[Any]) -> list[Any]:
@@ -288,8 +307,11 @@ def _demo(plugins: Sequence[Path], shrunk: bool) -> dict[str, Any]:
 
     demo = yaml.safe_load(files("mbolab.tune").joinpath("demo.yaml").read_bytes())
     catalog = task_catalog(plugins)
-    demo["tasks"] = [name for name in demo["tasks"] if not catalog[name].load().unavailable()] + catalog.from_files
+    demo["tasks"] = [name for name in demo["tasks"] if not catalog[name].load().unavailable()] + catalog.added
     if not shrunk:
         demo["methods"] = [MethodEntry.model_validate(entry).name for entry in demo["methods"]]
-    demo["methods"] += method_catalog(plugins).from_files
+    methods = method_catalog(plugins)
+    if errors := catalog.errors | methods.errors:  # they are what the user came to run
+        raise next(iter(errors.values()))
+    demo["methods"] += methods.added
     return demo

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mbolab.bench.code import installed_code
 from mbolab.bench.errors import InputError
-from mbolab.bench.plugins import Catalog, blame
+from mbolab.bench.plugins import Catalog, Plugin, PluginSource, blame
 from mbolab.bench.space import Space
 from mbolab.bench.task import Task
 
@@ -32,8 +33,19 @@ BUILT_IN = {
 FAMILIES = {"design-bench": "mbolab.bench.tasks.bridge.task"}
 
 
-def task_catalog(plugins: Iterable[str | Path] = ()) -> Catalog[Task]:
+def task_catalog(plugins: Iterable[PluginSource] = ()) -> Catalog[Task]:
     return Catalog(Task, BUILT_IN, plugins, FAMILIES)  # type: ignore[type-abstract]
+
+
+def find_task(catalog: Catalog[Task], name: str, options: dict[str, Any]) -> tuple[Plugin[Task], dict[str, Any]]:
+    """A task's plugin and its options. A new name with a `table` is a task made of that table."""
+    if "table" not in {str(key).casefold() for key in options}:
+        return catalog[name], options
+    if name.casefold() not in map(str.casefold, catalog):
+        return Plugin("table", "TableTask", installed_code("mbolab.bench.tasks.table")), options | {"title": name}
+    if "table" not in catalog[name].load().Options.model_fields:
+        raise InputError(f"There is already a task named {name}. Give the table another name.")
+    return catalog[name], options
 
 
 def create_task(cls: type[Task], options: dict[str, Any], folder: Path = Path()) -> Task:
@@ -44,7 +56,8 @@ def create_task(cls: type[Task], options: dict[str, Any], folder: Path = Path())
 
 def load_task(name: str, *, plugins: Iterable[str | Path] = (), **options: Any) -> Task:
     """The task of this name. Its data are read on first use."""
-    return create_task(task_catalog(plugins)[name].load(), options)
+    plugin, options = find_task(task_catalog(plugins), name, options)
+    return create_task(plugin.load(), options)
 
 
 def list_tasks(plugins: Iterable[str | Path] = ()) -> "pd.DataFrame":

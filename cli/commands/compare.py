@@ -30,23 +30,14 @@ def compare(a: str, b: str, out: Path | None, fail_on_regression: bool, **option
     from mbolab import tune
     from mbolab.bench import InputError
     from mbolab.bench.comparison import INCOMPARABLE
-    from mbolab.bench.tables import to_csv
     from mbolab.cli import show
-    from mbolab.tune.store import write_atomically
+    from mbolab.cli.output import check_csv_path, write_csv
 
     if out:
-        sides = [Path(side, name).resolve() for side in (a, b) for name in ("", "leaderboard.csv", "runs.csv")]
-        if out.resolve() in sides:
-            raise InputError(f"--out would write over {out}, which is being compared. Choose another name.")
-        if out.suffix.lower() != ".csv":
-            raise InputError(f"--out writes CSV, so {out} should end in .csv.")
+        check_csv_path(out, [Path(side, name) for side in (a, b) for name in ("", "leaderboard.csv", "runs.csv")])
     result = tune.compare(a, b, **options)
     if out:
-        try:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(out, to_csv(result.table()))
-        except OSError as error:
-            raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+        write_csv(out, result.table())
     show.comparison(result, options["by"].lower())
     if out:
         show.say(f"Wrote {out}")

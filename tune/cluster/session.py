@@ -59,6 +59,7 @@ class Session:
 @contextmanager
 def connect(address: str | None) -> Iterator[Session]:
     """A private Ray on loopback, or the cluster at `address`. A Ray that the caller has started is used as it is."""
+    cwd = os.getcwd()
     if address is not None:
         _probe(address)
     with ExitStack() as stack:
@@ -86,7 +87,7 @@ def connect(address: str | None) -> Iterator[Session]:
             if threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, terminate)  # Ray replaces it
         logger.setLevel(logging.CRITICAL)
-        yield Session(local, scratch, str(Path.home()), os.getcwd(), code)
+        yield Session(local, scratch, str(Path.home()), cwd, code)
 
 
 def _is_worker(process: psutil.Process) -> bool:

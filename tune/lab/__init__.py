@@ -1,0 +1,1 @@
+"""New designs from a lab's own table, where there is no oracle."""
