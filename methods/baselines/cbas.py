@@ -140,7 +140,8 @@ def condition(
     from mbolab.methods.blocks.training import Phase, train
 
     device, threshold = context.device, -math.inf
-    predictor, prior, search = (copy.deepcopy(each).to(device) for each in (model.predictor, model.prior, model.prior))
+    predictor, prior = copy.deepcopy(model.predictor).to(device), model.prior.to(device)
+    search = copy.deepcopy(prior)
     data = torch.as_tensor(predictor.codec.encode(problem.x), device=device)
     if settings.autofocus:
         noise = torch.randn(len(data), prior.latent, device=device)  # shared, so that it cancels where q is still p
