@@ -188,15 +188,14 @@ def test_compact_tokens_blend_the_two_nearest_levels_and_go_on_past_the_box():
     assert (subject.levels[0, ids - ids.min()] * weights).sum(axis=2) == pytest.approx(x)
 
 
-@pytest.mark.parametrize(("equal", "counts"), [(True, [20, 20, 20]), (False, [30, 24, 6])])
-def test_a_batch_has_each_tasks_share_and_the_tokens_of_its_rows(equal, counts):
+def test_a_batch_has_each_tasks_share_and_the_tokens_of_its_rows():
     sizes = {"continuous": 50, "categorical": 40, "mixed": 10}
     problems = [replace(make_problem(kind, rows), name=kind) for kind, rows in sizes.items()]
     tokenizer, subjects = CompactTokenizer(2, 3), [Subject.of(each, {"name": each.name}, 3) for each in problems]
-    pool = Pool(problems, subjects, tokenizer, equal, "cpu")
+    pool = Pool(problems, subjects, tokenizer, "cpu")
     tokens, found = pool.read(rows := pool.draw(60)[:, 0])
     last = tokenizer.encode(subjects[2], problems[2].space, problems[2].x[[rows[-1] - 90]])
-    assert found == counts
+    assert found == [30, 24, 6]
     assert np.array_equal(tokens.ids[-1], last.ids[0])
     assert np.array_equal(tokens.weights[-1], last.weights[0])
     assert pool.y[rows[-1]] == pytest.approx(normalise(problems[2].y)[rows[-1] - 90])

@@ -54,7 +54,7 @@ class UnisoModel(nn.Module, ABC):
     def meet(self, problems: Sequence[Problem], device: str) -> Pool:
         """Record `problems` as seen, and pool their rows."""
         self.seen = [self._new_subject(problem) for problem in problems]
-        return Pool(problems, [*map(self.subject, problems)], self.tokenizer, self.settings.equal_tasks, device)
+        return Pool(problems, [*map(self.subject, problems)], self.tokenizer, device)
 
     @abstractmethod
     def phases(self, problems: Sequence[Problem], pool: Pool, context: Context) -> list[Phase]:

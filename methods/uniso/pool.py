@@ -13,24 +13,23 @@ from mbolab.methods.uniso.tokens import Tokenizer, Tokens
 
 
 class Pool:
-    """Rows are numbered through the problems in turn. With `equal`, each task is drawn from equally often."""
+    """Rows are numbered through the problems in turn."""
 
     def __init__(
-        self, problems: Sequence[Problem], subjects: Sequence[Subject], tokenizer: Tokenizer, equal: bool, device: str
+        self, problems: Sequence[Problem], subjects: Sequence[Subject], tokenizer: Tokenizer, device: str
     ) -> None:
         self.readers = [tokenizer.reader(s, p.space, p.x) for s, p in zip(subjects, problems, strict=True)]
         sizes = np.array([len(problem.y) for problem in problems])
-        shares = np.ones(len(sizes)) if equal else sizes
         self.starts, self.size = sizes.cumsum() - sizes, int(sizes.sum())
         self.y = torch.tensor(np.concatenate([normalise(p.y) for p in problems]), dtype=torch.float32, device=device)
         self._starts, self._sizes, self._ends = (
-            torch.as_tensor(values, device=device) for values in (self.starts, sizes, shares.cumsum() / shares.sum())
+            torch.as_tensor(values, device=device) for values in (self.starts, sizes, sizes.cumsum() / self.size)
         )
 
     def draw(self, n: int, each: int = 1) -> Tensor:
         """`n` sets of `each` rows, with replacement. A set is from one task, and the tasks come in turn.
 
-        Every task gets its share of the sets, to within one, which keeps a batch norm's statistics steady.
+        Every task gets its rows' share of the sets, to within one, which keeps a batch norm's statistics steady.
         """
         device = self._ends.device
         places = (torch.arange(n, device=device) + torch.rand(1, dtype=torch.float64, device=device)) / n

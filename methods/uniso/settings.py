@@ -88,8 +88,6 @@ class UnisoFitSettings(AdamWSettings):
     """The contrastive loss's τ."""
     extra_loss: Path | None = None
     """A Python file whose `extra_loss(inputs, metadata)` gives one more loss, from a batch's projected embeddings."""
-    equal_tasks: bool = True
-    """Draw from each task equally often; false draws from each row equally often."""
 
     @model_validator(mode="after")
     def _check_files(self) -> Self:
@@ -134,7 +132,7 @@ class TokenFitSettings(UnisoFitSettings):
 class NumberFitSettings(UnisoFitSettings):
     method = "uniso-n"
 
-    max_steps: PositiveInt | None = 10_000
+    max_steps: PositiveInt | None = 8000
     added_weight: PositiveFloat = 1
     weight_decay: NonNegativeFloat = 1e-5
     embedder: Source | None = None
@@ -143,7 +141,7 @@ class NumberFitSettings(UnisoFitSettings):
     """False takes only the embedder's architecture and tokenizer, with random weights."""
     embedder_epochs: PositiveInt = 20
     """Passes over the data in the first stage, which trains the embedder on the added losses alone."""
-    embedder_max_steps: PositiveInt | None = 3000
+    embedder_max_steps: PositiveInt | None = 2500
     """A cap on the steps of that stage, or null for none."""
     embedder_learning_rate: PositiveFloat = 3e-3
     """AdamW's rate in that stage."""
@@ -191,7 +189,7 @@ class NumberProposeSettings(UnisoProposeSettings):
 
 #: Tables 3 and 4, and Section 4.1.
 PAPER_TRAINING = {"epochs": 200, "max_steps": None, "learning_rate": 1e-4}
-_PAPER = PAPER_TRAINING | PAPER_SEARCH | {"tokenizer": T5_SMALL, "metadata_encoder": T5_SMALL, "equal_tasks": False}
+_PAPER = PAPER_TRAINING | PAPER_SEARCH | {"tokenizer": T5_SMALL, "metadata_encoder": T5_SMALL}
 _PAPER |= {"width": 384, "layers": 6, "heads": 8, "head_width": 32, "feed_forward": 512, "dropout": 0.1}
 _PAPER |= {"added_weight": 1, "batch_size": 128, "few_shot_rate": 2e-5}
 _SMOKE = SMOKE_SEARCH | {"width": 8, "layers": 1, "heads": 2, "head_width": 4, "feed_forward": 8}

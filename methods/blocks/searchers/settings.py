@@ -37,7 +37,7 @@ class SearchSettings(Settings):
     """Where a variable has no hard limit, the search's box is the data's, this many times as wide."""
     population: int = Field(256, ge=4)
     """Designs in each generation of the EA, which starts from that many of the best rows, or of CMA-ES."""
-    generations: PositiveInt = 20
+    generations: PositiveInt = 15
     """Generations of the EA or of CMA-ES."""
     sigma: PositiveFloat = 0.5
     """The first step size of CMA-ES, as a share of the box."""
