@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from problems import DEVICES, VARIABLES, Fitted, make_problem, settings_of
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from mbolab.bench import load_task
 from mbolab.bench.settings import spell
 from mbolab.methods import BUILT_IN, method_catalog
+from mbolab.methods.blocks.training import Stepper
 
 
 def smoke(name, problem, seed=0, device="cpu"):
@@ -41,6 +43,34 @@ def test_gives_the_budget_of_legal_designs(name, kind, rows, device):
     assert designs.shape == (17, problem.space.dim)
     if (ratings := fitted.method.predict(problem, fitted.model, designs)) is not None:
         assert np.isfinite(ratings).tolist() == [True] * 17
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        self.calls.append((operation.overloadpacket.__name__, [getattr(each, "shape", None) for each in arguments]))
+        return operation(*arguments, **options or {})
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_loss_that_a_gpu_would_replay_does_the_same_work_each_time_without_the_host(name, monkeypatch):
+    finish = Stepper.finish
+
+    def check_and_finish(stepper):
+        if stepper.phase.replay:
+            with Recorder() as first:
+                stepper.phase.loss()
+            with Recorder() as second:
+                stepper.phase.loss()
+            assert first.calls == second.calls
+            assert not {call[0] for call in first.calls} & {"_local_scalar_dense", "lift_fresh", "nonzero", "_unique2"}
+        finish(stepper)
+
+    monkeypatch.setattr(Stepper, "finish", check_and_finish)
+    smoke(name, make_problem("mixed")).propose(4)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
