@@ -11,7 +11,7 @@ demo: install
 install: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 # mypy needs to see the four folders under their one package name.
 lint: $(VENV)/.installed-dev

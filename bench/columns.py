@@ -1,6 +1,7 @@
 """What one column of a user's table is, and its cells as variables of a design and back."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -39,9 +40,9 @@ class Column:
         return self.encode_texts(texts.tolist())[inverse]
 
     def encode_texts(self, texts: Sequence[str]) -> Array:
-        width, places = len(self.variables), [{c: i for i, c in enumerate(choices)} for choices in self._choices]
+        width, places = len(self.variables), [{_key(c): i for i, c in enumerate(choices)} for choices in self._choices]
         if self.kind == "categorical":
-            return np.array([[places[0].get(text, np.nan)] for text in texts], dtype=float)
+            return np.array([[places[0].get(_key(text), np.nan)] for text in texts], dtype=float)
         texts = [text if len(text) == width else " " * width for text in texts]
         letters = zip(*(map(str.upper, texts) if self._upper else texts), strict=True)
         return np.array([[at.get(c, np.nan) for c in row] for at, row in zip(places, letters, strict=True)], float).T
@@ -60,11 +61,18 @@ class Column:
         return not any(letter.islower() for choices in self._choices for letter in choices)
 
 
+def _key(text: str) -> str:
+    """`Water` is `water`, but `Co` is not `CO`."""
+    return " ".join(text.casefold().split()) if len(text) > 3 else text
+
+
 def read_column(table: Table, name: str, kind: Kind) -> Column:
     """Its variables span what the column holds."""
     texts = [text for text in dict.fromkeys(table.cells[name].tolist()) if text]
     if kind == "categorical":
-        return Column(name, (Categorical(tuple(sorted(texts)), name),), kind)
+        counts = Counter(filter(None, table.cells[name].tolist()))
+        commonest = {_key(text): text for text, _ in reversed(counts.most_common())}
+        return Column(name, (Categorical(tuple(commonest[key] for key in sorted(commonest)), name),), kind)
     if kind == "sequence":
         return Column(name, _positions(table, name, texts), kind)
     values = table.numbers(name)
@@ -104,7 +112,7 @@ def infer_kind(table: Table, name: str) -> Kind | Literal["identifier", "constan
     filled = len(cells) - cells.count("")
     if 2 * filled < len(cells):
         return "mostly empty"
-    if len(texts) == 1:
+    if len(set(map(_key, texts))) == 1:
         return "constant"
     unique, stated = len(texts) == filled and filled > 2, [text for text in texts if not is_blank(text)]
     if _ID_HEADER.fullmatch(name) and 2 * len(texts) > filled and not _is_sequence(stated, strict=True):
@@ -122,7 +130,8 @@ def infer_kind(table: Table, name: str) -> Kind | Literal["identifier", "constan
             return "categorical"  # such as None, 1, 2
         counts = unique and filled > 9 and values[0] in (0, 1) and (np.diff(values) == 1).all()
         return "identifier" if counts else "integer"
-    if _is_sequence(stated):
+    spelled = [text for text in stated if set(text.upper()) <= _BASES | _RESIDUES]  # all but a stray cell or two
+    if _is_sequence(spelled if len(spelled) >= 0.8 * len(stated) else stated) or _is_sequence(stated):
         return "sequence"
     return "identifier" if (unique and filled > 9) or len(texts) > max(50, filled / 2) else "categorical"
 

@@ -48,7 +48,7 @@ def read_dataset(
         raise InputError(f"{target!r} is the target, so it is not part of a design.")
     scores = table.numbers(target) * (-1 if minimize else 1)
     found = {n: stated.get(n) or infer_kind(table, n) for n in names if n != target and n not in left_out}
-    columns = [read_column(table, name, kind) for name, kind in found.items() if kind in KINDS]  # type: ignore[arg-type]
+    columns = [read_column(table, name, kind) for name, kind in found.items() if kind in KINDS]
     aside = {name: kind for name, kind in found.items() if kind not in KINDS}
     notes = [f"{column.name}: {_describe(column)}" for column in columns]
     notes += [f"{name}: {kind}, so not a variable" for name, kind in aside.items()]

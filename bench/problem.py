@@ -33,7 +33,9 @@ class Problem:
                 object.__setattr__(self, field, values)
 
     def copy(self) -> "Problem":
-        return replace(self, space=copy.deepcopy(self.space))
+        space = copy.copy(self.space)
+        vars(space).update({name: copy.copy(value) for name, value in vars(space).items()})  # its variables are frozen
+        return replace(self, space=space)
 
     def top(self, n: int) -> Array:
         """The `n` best visible designs, best first, starting over if there are fewer."""

@@ -148,7 +148,7 @@ class _Reader:
         for index, (row, values) in enumerate(self._rows()):
             if not (values[label] and values[task]) and self._is_footer(row, values, mean, label, task):
                 continue
-            record = _EMPTY | {"label": values[label], "task": values[task], "row": row}
+            record: dict[str, Any] = _EMPTY | {"label": values[label], "task": values[task], "row": row}
             record |= {name: column[index] for name, column in numbers.items() if not math.isnan(column[index])}
             record |= {name: _tidy(name, values[column]) for name, column in texts.items()}
             record |= self._score(row, values, mean, std or se, bool(se and not std))

@@ -23,8 +23,10 @@ def diversity(space: Space, designs: Array) -> float | None:
     n = len(designs)
     if n < 2:
         return None
-    step = max(1, _BLOCK // designs.size)
-    total = sum(space.distance(designs[start : start + step, None], designs).sum() for start in range(0, n, step))
+    step, columns = max(1, _BLOCK // designs.size), np.ascontiguousarray(designs.T)
+    # Laid out column by column, which makes the sum over variables several times quicker.
+    blocks = (columns[:, None, start : start + step].T for start in range(0, n, step))
+    total = sum(space.distance(block, columns[:, :, None].T).sum() for block in blocks)
     return float(total) / (n * (n - 1))
 
 

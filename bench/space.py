@@ -120,7 +120,9 @@ class Space:
 
         In a mixed space, each differing category adds 1 to the squared distance.
         """
-        squared = np.where(self.is_categorical, a != b, (a - b) ** 2).sum(axis=-1)
+        gaps = np.subtract(a, b, dtype=float)
+        np.square(gaps, out=gaps)
+        squared = (np.where(self.is_categorical, gaps > 0, gaps) if self.is_categorical.any() else gaps).sum(axis=-1)
         return squared if self.is_categorical.all() else np.sqrt(squared)
 
     def embed(self, x: Array) -> Array:

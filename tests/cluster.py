@@ -45,8 +45,8 @@ class Nodes:
 
 
 @contextmanager
-def cluster(dashboard=False):
-    """A head with no CPU. The nodes have no task data, and a working folder and a cache of their own."""
+def cluster(head_cpus=0, dashboard=False):
+    """The nodes have no task data, and a working folder and a cache of their own."""
     with tempfile.TemporaryDirectory(dir="/tmp", prefix="nodes-", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")  # or Ray asks cloud-metadata addresses who hosts it
         env = {
@@ -54,13 +54,13 @@ def cluster(dashboard=False):
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
             "RAY_TMPDIR": home,
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
         }
         private = {"HOME": home, "MBOLAB_DATA": "", "MBOLAB_CACHE": f"{home}/cache", "RAY_worker_niceness": "0"}
-        private["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        command = [sys.executable, "-P", __file__, str(int(dashboard))]
+        command = [sys.executable, "-P", __file__, json.dumps({"num_cpus": head_cpus, "include_dashboard": dashboard})]
         with psutil.Popen(command, cwd=home, env=os.environ | env | private, start_new_session=True, **pipes) as keeper:
             yield Nodes(keeper, env, Path(home))  # closing its input ends it
 
@@ -73,7 +73,7 @@ def keep():
         print(f"\n={json.dumps(value)}", flush=True)
 
     options = {"object_store_memory": 200_000_000, "node_ip_address": "127.0.0.1"}
-    head = {"num_cpus": 0, "num_gpus": 0, "include_dashboard": sys.argv[1] == "1", "dashboard_port": 0}
+    head = {"num_gpus": 0, "dashboard_port": 0} | json.loads(sys.argv[1])
     nodes, named = Cluster(True, False, options | head), {}
     try:
         ray.init(address=nodes.address, logging_level="CRITICAL", log_to_driver=False)

@@ -28,7 +28,7 @@ def nodes(tmp_path_factory):
     other = tmp_path_factory.mktemp("site") / "scipy-0.1.dist-info"
     other.mkdir()
     (other / "METADATA").write_text("Name: scipy\nVersion: 0.1\n")
-    with cluster(dashboard=True) as nodes:
+    with cluster() as nodes:
         nodes.add("a", 1)
         nodes.add("b", 2, gpus=1, PYTHONPATH=str(other.parent))
         yield nodes
@@ -330,14 +330,19 @@ def test_a_driver_may_be_stopped_in_any_way_and_resumes(nodes, start, write, cli
     assert_undisturbed()
 
 
-def test_a_sweep_can_be_submitted_as_a_ray_job(nodes, write, tmp_path):
+def test_a_sweep_can_be_submitted_as_a_ray_job(write, tmp_path):
+    """On one node: two on one machine would unpack the job's working folder over each other."""
     shutil.copytree(ROOT / "examples", "examples")
     write("examples/cluster/sweep.yaml", "{tasks: branin, seeds: 2, plugins: ../jitter.py, methods: jitter}")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    command = ["sh", "examples/cluster/ray-job.sh", f"http://{nodes.dashboard}", str(tmp_path / "results")]
-    done = subprocess.run(
-        command, env=os.environ | nodes.env | {"PATH": path}, capture_output=True, text=True, timeout=200
-    )
+    with cluster(head_cpus=1, dashboard=True) as nodes:
+        command = ["sh", "examples/cluster/ray-job.sh", f"http://{nodes.dashboard}", str(tmp_path / "results")]
+
+        def submit():
+            done = subprocess.run(command, env=os.environ | nodes.env, capture_output=True, text=True, timeout=200)
+            return "No available agent" not in done.stderr and done  # it starts a little after the dashboard
+
+        done = wait_for(submit)
+        assert_loopback_only(nodes.keeper.children(recursive=True))
     assert done.returncode == 0, done.stdout + done.stderr
     results, here = load_results("results"), run_sweep("examples/cluster/sweep.yaml", "here", in_process=True)
     assert np.array_equal(results.runs["best"], here.runs["best"])

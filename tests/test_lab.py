@@ -122,7 +122,8 @@ def test_the_backtest_tells_a_signal_from_noise_and_the_uncertainty_covers_the_e
         ("20 40 60 20 40 60", "integer"),
         ("None 1 2 None 1 2", "categorical"),
         ("red tan sky red tan sky", "categorical"),
-        ("Co CO Ni Co CO Ni", "categorical"),
+        ("Co CO Ni Co CO Ni", "categorical, 3 choices"),
+        ("Water water oil WATER oil water", "categorical, 2 choices"),
         ("007 012 007 100 012 100", "categorical"),
         ("ACGT acgg TTGA CCCA GATC ACGA", "sequence"),
         ("0101 1100 0011 1111 0000 1010", "sequence"),
@@ -160,7 +161,7 @@ def test_bad_requests_are_refused(lab, options, message):
 
 def test_a_stray_cell_is_named():
     rows = "".join(f"{index}.5,ACGTAC,{index}\n" for index in range(9))
-    with pytest.raises(InputError, match="row 11, column 'x': '<0.1' is not a number"):
+    with pytest.raises(InputError, match=r"row 11, column 'x': '<0\.1' is not a number"):
         dataset(f"x,s,y\n{rows}<0.1,ACGTAC,1\n")
     with pytest.raises(InputError, match="row 12, column 's': 'ACGT' has 4 letters"):
         dataset(f"x,s,y\n{rows}1,ACGTAA,1\n1,ACGT,1\n")

@@ -227,7 +227,7 @@ def _task_checks(plugin: Plugin[Task]) -> Iterator[tuple[str, Callable[[], objec
         if first.digest != second.digest:
             raise _Breach("load() gave two sets of rows. Draw them from a generator with a fixed seed.")
         x = first.problem.space.sample(np.random.default_rng(0), 4)
-        if not np.array_equal(*(task.score(x) for task in made)):
+        if not np.array_equal(made[0].score(x), made[1].score(x)):
             raise _Breach("The oracle gave two scores for one design and seed. Take any noise from its `rng`.")
 
     yield "data", lambda: (made.append(create_task(plugin.load(), {})), problem())  # type: ignore[func-returns-value]

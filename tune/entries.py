@@ -85,8 +85,9 @@ class Entry:
     def _parse_one(self, name: str, value: Any) -> Any:
         """By its field's own rules. Whether it suits the other settings shows only in a trial."""
         field = (self.method.FitSettings.model_fields | self.method.ProposeSettings.model_fields)[name]
+        kind: Any = Annotated[field.annotation, *field.metadata, None]
         try:
-            return TypeAdapter(Annotated[field.annotation, *field.metadata, None]).validate_python(value)
+            return TypeAdapter(kind).validate_python(value)
         except ValidationError as error:
             raise InputError(f"{name}: {explain(error)}") from None
 

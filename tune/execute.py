@@ -18,7 +18,7 @@ from mbolab.bench import Context
 from mbolab.bench.identity import stream
 from mbolab.bench.method import fit_model
 from mbolab.bench.scoring import summarize
-from mbolab.tune.isolation import Output, fresh_state, global_generators, restore_global_generators
+from mbolab.tune.isolation import Output, fresh_state, global_generators, limit_threads, restore_global_generators
 from mbolab.tune.jobs import Checkpoint, Event, Finished, Fitted, Job, Progress, Proposal, Stage
 from mbolab.tune.supplies import Supplies
 
@@ -87,8 +87,9 @@ class Worker:
             designs = self.supplies.task(ref.task).space.check(proposed)
             if len(designs) != proposal.budget:
                 raise ValueError(f"propose returned {len(designs)} designs, and the budget is {proposal.budget}.")
-            scores = self.supplies.score(ref, designs.copy())
-            record.summary = summarize(self.supplies.original(ref), designs, scores)
+            with limit_threads(max(1, int(job.request.cpu))):
+                scores = self.supplies.score(ref, designs.copy())
+                record.summary = summarize(self.supplies.original(ref), designs, scores)
             record.designs, record.scores = designs, scores
         return record
 

@@ -5,7 +5,7 @@ import os
 import random
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,10 @@ def _thread_pools(modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def limit_threads(threads: int) -> AbstractContextManager[object]:
+    return _thread_pools(len(sys.modules)).limit(limits=threads)
+
+
 @contextmanager
 def fresh_state(code: Code | None, seed: int, threads: int) -> Iterator[None]:
     """Seed the global generators and fix the number of threads, whatever ran in this process before."""
@@ -58,7 +62,7 @@ def fresh_state(code: Code | None, seed: int, threads: int) -> Iterator[None]:
             torch.set_default_dtype(torch.float32)
             torch.manual_seed(seed)
         stack.enter_context(environment(dict.fromkeys(_THREAD_VARIABLES, str(threads))))
-        stack.enter_context(_thread_pools(len(sys.modules)).limit(limits=threads))
+        stack.enter_context(limit_threads(threads))
         random.seed(seed)
         np.random.seed(seed)
         yield

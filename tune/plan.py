@@ -141,7 +141,7 @@ class Plan:
         code, names, trains = entry.plugin.code.digest, [seen.name for seen in training], entry.method.trains()
         fit_id = digest(PROTOCOL, entry.plugin.name, code, resolved.fit_setup.digest, seed, names)
         run_id = digest(fit_id, target.name, resolved.propose_setup.digest, sweep.budget)
-        marks = [*resolved.fit_setup.privileges | resolved.propose_setup.privileges]
+        marks: list[str] = [*resolved.fit_setup.privileges | resolved.propose_setup.privileges]
         if entry.source.search and entry.source.search.select == "oracle":
             marks.append(ORACLE_TUNED)
         row: Row = {
@@ -189,8 +189,8 @@ class Plan:
         """A selection from offline data may see only this seed's rows, so seeds share it only if they share those."""
         spec, problem, listed = entry.source.search, target.instance.problem, target.listed
         assert spec is not None
-        row = self._add(entry, target, entry.corner, queue=False) | {"run_id": "", "fit_id": None, "skip": ""}
-        row |= {"settings": "{}", "chosen": "", "settings_digest": ""}
+        row = self._add(entry, target, entry.corner, queue=False)
+        row.update(run_id="", fit_id=None, skip="", settings="{}", chosen="", settings_digest="")
         if spec.select == "offline" and len(problem.y) < 3:
             return row | {"skip": "a search on the offline data needs rows to hide"}
         data = (row["data_digest"], row["training_digest"]) if spec.select == "offline" else ()

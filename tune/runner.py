@@ -135,8 +135,8 @@ def preview_sweep(
                 state in ("new", "stale", "retry") and bool(row["fit_id"]) and not reader.has_model(row["fit_id"])
             )
             rows.append(row | {"state": state, "reason": reason, "needs_fit": needs_fit})
-    place = ["run_id", "fit_id", "task", "variant", "method", "label", "settings", "seed"]
-    return pd.DataFrame(rows, columns=[*place, "state", "reason", "needs_fit"])
+    shown = ["run_id", "fit_id", "task", "variant", "method", "label", "settings", "seed"]
+    return pd.DataFrame(rows, columns=[*shown, "state", "reason", "needs_fit"])
 
 
 def _places(row: Mapping[str, Any]) -> list[tuple[Any, ...]]:

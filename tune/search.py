@@ -82,7 +82,7 @@ class Search:
         handle = self._study.ask({name: distribution(axis) for name, axis in self.space.items()})
         # Six figures, so that the last bits of a sampler's arithmetic do not rename runs from one machine to the next.
         drawn = {name: float(f"{v:.6g}") if isinstance(v, float) else v for name, v in handle.params.items()}
-        trial = Trial(handle, drawn | {name: values[drawn[name]] for name, values in self._choices.items()})
+        trial = Trial(handle, drawn | {name: values[handle.params[name]] for name, values in self._choices.items()})
         try:
             trial.runs = self.queue(trial.values)
         except InputError as error:  # a mix of settings that the method's own checks refuse

@@ -96,8 +96,9 @@ class Store:
             outcome["fit_seconds"] = self.fit_seconds(row["fit_id"]) if row["fit_id"] else 0.0
             outcome |= {"propose_seconds": run.seconds, "device": run.environment.get("device")}
             planned = {name: row[name] for name in (*IDENTITY, *PLACE)}
-            rows.append(("runs", run.run_id, row["fit_id"], json.dumps(planned), json.dumps(outcome)))
+            # In this order, so that an interruption between the two leaves no run without its details.
             rows.append(("details", run.run_id, _stage_json(run), _to_bytes(run.designs), _to_bytes(run.scores)))
+            rows.append(("runs", run.run_id, row["fit_id"], json.dumps(planned), json.dumps(outcome)))
         self.db.put(rows)
 
     def add_fit(self, fit_id: str, fit: Fitted) -> None:
@@ -125,7 +126,7 @@ class Store:
                 shutil.copy2(other.model_path(fit_id), self.model_path(fit_id))
         for run_id in other.outcomes():
             if not self._succeeded(run_id):
-                self.db.put([(table, *other._row(table, run_id)) for table in ("runs", "details")])
+                self.db.put([(table, *other._row(table, run_id)) for table in ("details", "runs")])
 
     def save_checkpoint(self, fit_id: str, state: bytes) -> None:
         write_atomically(self._checkpoint_path(fit_id), zlib.crc32(state).to_bytes(4) + state)

@@ -7,7 +7,8 @@ from mbolab.bench import Array, Space
 
 Index = NDArray[np.intp]
 
-_BLOCK = 1_000_000  # distances held at once
+_BLOCK = 500_000  # distances held at once
+_MIN_ROWS = 32
 _SAMPLED = 12  # how many of a list's rows are expected in the sample that sets its radius
 
 
@@ -28,6 +29,8 @@ class NeighborLists:
         # With two more columns, one matrix product gives squared distances.
         self.points = np.empty((len(x), points.shape[1] + 2), dtype=np.float32)
         self.points[:, :-2], self.points[:, -2], self.points[:, -1] = points / self.unit**0.5, self.norms / self.unit, 1
+        self._columns = np.ascontiguousarray(self.points.T)
+        self._scratch = np.empty(max(_BLOCK, _MIN_ROWS * len(x)), dtype=np.float32)
         self.cover, self.wanted = np.zeros(len(x), dtype=np.intp), np.zeros(len(x), dtype=np.intp)
         self.start, self.length = np.zeros(len(x), dtype=np.intp), np.zeros(len(x), dtype=np.intp)
         self._rows, self._groups, self._used = np.empty(0, dtype=np.int32), np.empty(0, dtype=np.int32), 0
@@ -53,13 +56,14 @@ class NeighborLists:
             alike = alike[np.argsort(-covers[alike], kind="stable")]
             while len(alike):
                 cover = int(covers[alike[0]])
-                count = min(max(16, _BLOCK // cover), int((covers[alike] >= 0.8 * cover).sum()))
+                count = min(max(_MIN_ROWS, _BLOCK // cover), int((covers[alike] >= 0.8 * cover).sum()))
                 self._build_block(rows[alike[:count]], cover, int(size))
                 alike = alike[count:]
 
     def _build_block(self, rows: Index, cover: int, wanted: int) -> None:
         own = self.points[rows]
-        squared = np.column_stack([-2 * own[:, :-2], own[:, -1], own[:, -2]]) @ self.points[:cover].T
+        squared = self._scratch[: len(rows) * cover].reshape(-1, cover)
+        np.matmul(np.column_stack([-2 * own[:, :-2], own[:, -1], own[:, -2]]), self._columns[:, :cover], out=squared)
         if cover <= 2 * wanted:
             radius = np.full(len(rows), np.inf)
         else:
@@ -86,9 +90,9 @@ class NeighborLists:
         self._store(rows, cover, np.bincount(owner, minlength=len(rows)), neighbor, groups)
 
     def _distances(self, first: Index, second: Index) -> Array:
-        step = max(1, 50_000 // self.space.dim)  # small enough for the processor's cache
+        step = max(1, 14_000 // self.space.dim)  # small enough for the processor's cache
         parts = [
-            self.space.distance(self.x[first[start : start + step]], self.x[second[start : start + step]])
+            self.space.distance(*(self.x.take(rows[start : start + step], axis=0) for rows in (first, second)))
             for start in range(0, len(first), step)
         ]
         return np.concatenate(parts) if parts else np.empty(0)

@@ -82,9 +82,9 @@ class Shipper:
                 tasks = {ref.task for ref in (*job.problems, *(proposal.problem for proposal in job.proposals))}
                 for ref in tasks:
                     ship(f"task {ref.digest}", partial(_loaded, self.plan.listing.created[ref.digest].task))
-                for owner in (job.setup, *tasks, *(proposal.setup for proposal in job.proposals)):
-                    for path in owner.files:
-                        ship(f"file {path}", partial(_archive, path))
+                setups = (job.setup, *(proposal.setup for proposal in job.proposals))
+                for path in set().union(*(setup.files for setup in setups), *(ref.files for ref in tasks)):
+                    ship(f"file {path}", partial(_archive, path))
             if job.model and len(job.model) > LARGE_MODEL_BYTES:
                 ship(f"model {job.fit_id}", partial(bytes, job.model), self._models)
             light.append(replace(job, model=None) if f"model {job.fit_id}" in goods else job)

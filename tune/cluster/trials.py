@@ -112,7 +112,8 @@ class _Collector(TrialProgressCallback):
             _log.warning(text)
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **info: Any) -> None:
-        name, event = trial.trial_id, result.pop("event", None)  # or Tune would keep it as the trial's last result
+        envelope = result.pop("envelope", None)  # or Tune would keep it as the trial's last result
+        name, event = trial.trial_id, envelope and envelope.event
         if isinstance(event, Started):
             if not event.same_code:
                 raise ClusterError(f"Node {event.name} imports another mbolab than the driver's")

@@ -52,11 +52,16 @@ class Stopping:
     """A trial's last report. Tune keeps its worker only if the next trial is waiting by the time that this one ends."""
 
 
+@dataclass(repr=False)  # Tune formats every report for its debug log, which for arrays and models is slow
+class Envelope:
+    event: object
+
+
 def report(event: object) -> None:
     # This returns once the driver has stored the event. So a worker that dies was always in the next stage.
-    tune.report({"event": event})
+    tune.report({"envelope": Envelope(event)})
     if isinstance(event, Stage) and "CUDA error" in event.error:  # every later call in this process would fail too
-        tune.report({"event": Stopping()})
+        tune.report({"envelope": Envelope(Stopping())})
         os._exit(0)
 
 
