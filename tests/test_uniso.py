@@ -22,8 +22,8 @@ from mbolab.methods.uniso.settings import T5_SMALL
 from mbolab.methods.uniso.strings import join, pieces_of
 
 BOTH = ["uniso-t", "uniso-n"]
-LEARNING = {"width": 16, "head_width": 8, "feed_forward": 32, "batch_size": 48, "max_steps": 120, "epochs": 1000}
-LEARNING |= {"learning_rate": 0.01}
+LEARNING = {"width": 16, "head_width": 8, "feed_forward": 32, "batch_size": 32, "max_steps": 200, "epochs": 1000}
+LEARNING |= {"learning_rate": 0.02}
 RAW = {"target": "raw", "digits": 3, "decoding": "sample"}
 
 
@@ -62,8 +62,12 @@ def letters(tmp_path_factory):
 def test_one_model_learns_opposite_tasks_from_their_metadata(name, values, device):
     """With U3, UniSO-N would rank both backwards."""
     up, down = task("up", rows=300), task("down", rows=300, sign=-1)
-    extra = {"hidden": (32,), "embedder_max_steps": 30, "tnp_width": 16, "tnp_layers": 1} if name == "uniso-n" else {}
-    fitted = fit(name, up, others=[down], device=device, **LEARNING, **extra, **values)
+    extra = (
+        {"hidden": (32,), "embedder_max_steps": 30, "tnp_width": 16, "tnp_layers": 1, "max_steps": 120}
+        if name == "uniso-n"
+        else {}
+    )
+    fitted = fit(name, up, others=[down], device=device, **LEARNING | extra | values)
     for problem in (up, down):
         assert spearmanr(ratings(fitted, problem), problem.y).statistic > 0.8
     assert np.median(score(up.space, fitted.propose(population=16, generations=5))) - 10 > np.percentile(up.y, 80)
@@ -72,7 +76,9 @@ def test_one_model_learns_opposite_tasks_from_their_metadata(name, values, devic
 def test_raw_scores_below_one_come_back_on_their_own_scale():
     x = np.arange(3.0)[:, None]
     problem = Problem("small", "", Space([Categorical(3)]), x, np.array([0.439, 0.005, -0.0725]))
-    fitted = fit("uniso-t", problem, others=[], lipschitz=False, **LEARNING | RAW | {"batch_size": 12})
+    fitted = fit(
+        "uniso-t", problem, others=[], lipschitz=False, **LEARNING | RAW | {"batch_size": 12, "max_steps": 120}
+    )
     assert ratings(fitted) == pytest.approx(problem.y)
 
 

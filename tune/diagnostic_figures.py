@@ -1,6 +1,6 @@
 """The figures of `mbolab diagnose`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,9 @@ def _attention(table: pd.DataFrame) -> Picture:
 
 def _embeddings(table: pd.DataFrame) -> Picture:
     tasks = list(table["task"].unique())
-    legend = {name: pen | {"linestyle": ""} for name, pen in pens(tasks, (), len(tasks)).items()}
+    legend: dict[str, dict[str, Any]] = {
+        name: pen | {"linestyle": ""} for name, pen in pens(tasks, (), len(tasks)).items()
+    }
     caption = "t-SNE of the encoder's mean output for visible rows. On the right, brighter is better within a task."
     canvas = Canvas("Embeddings", caption, ["by task", "by score"], (2.8, 2.8), left=0.3, gap=0.2, legend=legend)
     by_task, by_score = canvas.axes

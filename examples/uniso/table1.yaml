@@ -1,5 +1,5 @@
 # UniSO's Table 1: vanilla models, each trained on one task.
-# A multi-task method trains on the sweep's tasks, so run this once for each, with --task and a shared --store.
+# A multi-task method trains on the sweep's tasks, so run this once for each with --task, and merge the folders.
 tasks: [tfbind8]
 preset: paper
 methods:

@@ -17,6 +17,7 @@ from mbolab.methods.uniso.settings import UnisoFitSettings
 from mbolab.methods.uniso.t5 import Pass
 from mbolab.methods.uniso.tokens import Rows, TextTokenizer, Tokens
 
+_LOADING = {"dtype": torch.float32, "trust_remote_code": False}
 _POSITIONS_AT_ONCE = {"cpu": 2048, "cuda": 65_536}
 
 
@@ -54,12 +55,10 @@ class Encoder(nn.Module):
         super().__init__()
         self.config, self.is_t5 = config, config.model_type == "t5"
         if source is None:
-            model = T5EncoderModel(config) if self.is_t5 else AutoModel.from_config(config, dtype=torch.float32)
+            model = T5EncoderModel(config) if self.is_t5 else AutoModel.from_config(config, **_LOADING)
         else:
             with _loading(source):
-                model = (T5EncoderModel if self.is_t5 else AutoModel).from_pretrained(
-                    source, dtype=torch.float32, trust_remote_code=False
-                )
+                model = (T5EncoderModel if self.is_t5 else AutoModel).from_pretrained(source, **_LOADING)
         self.body = model.get_encoder() if self.is_t5 or config.is_encoder_decoder else model
         self.body.config.use_cache = False
         self.width: int = config.hidden_size

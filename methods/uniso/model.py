@@ -101,7 +101,8 @@ class UnisoModel(nn.Module, ABC):
     @torch.no_grad()
     def attention(self, problem: Problem, x: ArrayLike) -> list[tuple[str, float]]:
         """For each token of each design: its kind, and the share of the encoder's attention that it receives."""
-        subject, received = self.subject(problem), []
+        subject = self.subject(problem)
+        received: list[tuple[str, float]] = []
         for design in np.asarray(x, dtype=float):
             layers: list[Tensor] = []
             self.encoder(self.tokenizer.encode(subject, problem.space, design[None]), layers)
@@ -137,7 +138,7 @@ class UnisoModel(nn.Module, ABC):
 
     @classmethod
     def load(cls, settings: UnisoFitSettings) -> Self:
-        """The model in `settings.weights`. Nothing is downloaded, and no code from the file is run."""
+        """The model in `settings.weights`. It needs no download."""
         header, saved = settings.saved(), settings.in_effect()
         saved = saved.model_copy(update={"metadata": saved.metadata | settings.metadata})
         tokenizer = (

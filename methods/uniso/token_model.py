@@ -75,9 +75,8 @@ class TokenModel(UnisoModel):
         return self.train(), lambda rows: self.cross_entropy(self.encoder(read(rows.numpy())), targets[rows])
 
     def rater(self, problem: Problem, settings: TokenProposeSettings | None = None) -> Callable[[ArrayLike], Array]:
-        chosen = settings or TokenProposeSettings(
-            decoding="mean" if self.settings.target == "rank" else "sample", top_k=1
-        )
+        greedy = {"decoding": "mean" if self.settings.target == "rank" else "sample", "top_k": 1}
+        chosen = settings or TokenProposeSettings.parse(greedy)
 
         def read(tokens: Tokens) -> Tensor:
             groups = self.encoder(tokens)
