@@ -113,11 +113,11 @@ SMOKE = {"H": 8, "C": 4, "N": 16, "widths": (8, 8), "steps": 10, "proxy_steps": 
 
 
 def quick_preset(problem: Problem) -> dict[str, Any]:
-    """Categories cannot be pushed off the data as numbers can, so they take much stronger guidance."""
+    """Categories cannot be pushed off the data as numbers can, so they take a target beyond it."""
     if problem.space.kind != "categorical":
         return {}
     proxy = {"proxy_hidden": (256, 256), "proxy_activation": "relu", "proxy_learning_rate": 3e-3}
-    return {"epsilon": 0.3, "gamma": 1.5, "guidance_weight": 10, **proxy}
+    return {"epsilon": 0.3, "gamma": 1.5, "guidance_weight": 2, "context_length": 8, **proxy}
 
 
 def paper_preset(problem: Problem) -> dict[str, Any]:
@@ -149,6 +149,7 @@ def paper_preset(problem: Problem) -> dict[str, Any]:
         "proxy_steps": 1000 if discrete else 5000,
         "proxy_learning_rate": 1e-3,
         "proxy_reweighting": 0.01,
+        "context_length": 32,
         "alpha": 0.8,
         "target": "hidden-best",
         "guidance_weight": 1.2,
