@@ -152,6 +152,13 @@ def test_the_forward_pass_and_its_gradients_are_those_of_transformers(feed_forwa
     torch.testing.assert_close(stepwise, wanted, atol=1e-4, rtol=1e-4)
 
 
+def test_long_rows_train_as_they_are_rated_when_next_to_nothing_is_dropped():
+    encoder = T5Model(T5Config(vocab_size=9, d_model=8, d_kv=4, d_ff=8, num_layers=2, dropout_rate=1e-9)).encoder
+    source, mask = torch.randn(2, 70, 8), torch.arange(70) < torch.tensor([[70], [50]])
+    found, wanted = (t5.Pass(encoder.train(mode), mask)(source)[mask] for mode in (True, False))
+    torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
+
+
 def test_dropout_drops_its_share_keeps_the_mean_and_follows_the_seed():
     ones = torch.ones(301, 333)
     first, second = t5.dropout(ones, 0.1), t5.dropout(ones, 0.1)
@@ -160,6 +167,22 @@ def test_dropout_drops_its_share_keeps_the_mean_and_follows_the_seed():
     assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(0.01, abs=0.002)
     torch.manual_seed(0)
     assert torch.equal(t5.dropout(ones, 0.1), first)
+
+
+@pytest.mark.parametrize("cached", [1, 1000])
+def test_attention_with_dropout_has_the_right_mean_and_gradient(cached, monkeypatch):
+    monkeypatch.setattr(t5, "_CACHED", cached)
+    given = [torch.randn(n, 2, 3, 3, dtype=torch.float64, requires_grad=True) for n in (2, 2, 2, 1)]
+
+    def attend(q, k, v, bias):
+        torch.default_generator.manual_seed(0)
+        return t5.DroppedAttention.apply(q, k, v, bias, [3, 2], 0.25)
+
+    assert torch.autograd.gradcheck(attend, given, fast_mode=True)
+    q, k, v, bias = (each.detach()[-1:] for each in given)
+    wanted = torch.nn.functional.scaled_dot_product_attention(*(t[:, :, :2] for t in (q, k, v, bias[..., :2])), scale=1)
+    drawn = t5.DroppedAttention.apply(*(each.expand(400, -1, -1, -1) for each in (q, k, v)), bias, [2] * 400, 0.25)
+    torch.testing.assert_close(drawn[:, :, :2].mean(dim=0) / 0.75, wanted[0], atol=0.15, rtol=0)
 
 
 def test_sampling_draws_as_the_filters_of_transformers_would():

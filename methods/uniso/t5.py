@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 _LARGE_PRODUCT = 8_000_000  # multiplications, from which oneDNN's set-up pays
 _MASKED = -1e9
+_CACHED = 200_000  # attention weights
+_LONG = 64  # positions, from which attention is worth taking row by row
 
 
 def linear(x: Tensor, weight: Tensor) -> Tensor:
@@ -24,19 +27,57 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
     return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 
+def _keep_mask(shape: torch.Size, rate: float) -> NDArray[np.bool_]:
+    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(shape.numel() // 4 + 1)
+    return (bits.view(np.uint16)[: shape.numel()] >= round(rate * 2**16)).reshape(shape)
+
+
 def kept(x: Tensor, rate: float) -> Tensor:
     """`x` with a share `rate` of its entries set to 0, and the others as they are."""
     if not rate:
         return x
     if not x.is_cpu:
         return x * (torch.rand(x.shape, device=x.device) >= rate)
-    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(x.numel() // 4 + 1)
-    mask = bits.view(np.uint16)[: x.numel()] >= round(rate * 2**16)
-    return x * torch.from_numpy(mask.view(np.uint8)).view(x.shape)
+    return x * torch.from_numpy(_keep_mask(x.shape, rate).view(np.uint8))
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
     return kept(x, rate).mul_(1 / (1 - rate)) if rate and x.is_cpu else functional.dropout(x, rate)
+
+
+class DroppedAttention(torch.autograd.Function):
+    """Attention with dropout on a CPU, in pieces small enough to stay in its cache.
+
+    Queries, keys and values are (n, heads, positions, width), and `bias` is (1, heads, positions, positions). Each row
+    attends to its first `lengths` positions. The output is not yet divided by the share that was kept.
+    """
+
+    @staticmethod
+    def forward(context: Any, q: Tensor, k: Tensor, v: Tensor, bias: Tensor, lengths: list[int], rate: float) -> Tensor:
+        mixed, context.pieces = q.new_zeros(q.shape), []
+        for row, length in enumerate(lengths):
+            step = max(1, _CACHED // length**2)
+            for first in range(0, q.shape[1], step):
+                at = np.s_[row, first : first + step, :length]
+                square = np.s_[0, first : first + step, :length, :length]
+                weights = torch.baddbmm(bias[square], q[at], k[at].mT).softmax(dim=-1)
+                mask = _keep_mask(weights.shape, rate)
+                mixed[at] = torch.from_numpy(weights.numpy() * mask) @ v[at]
+                context.pieces.append((at, square, weights, mask))
+        context.save_for_backward(q, k, v, bias, mixed)
+        return mixed
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+        q, k, v, bias, mixed = context.saved_tensors
+        to_q, to_k, to_v, to_bias = (each.new_zeros(each.shape) for each in (q, k, v, bias))
+        totals = (slope * mixed).sum(dim=-1, keepdim=True)
+        for at, square, weights, mask in context.pieces:
+            dropped = torch.from_numpy(weights.numpy() * mask)
+            to_scores = (slope[at] @ v[at].mT).mul_(dropped).addcmul_(weights, totals[at], value=-1)
+            to_q[at], to_k[at], to_v[at] = to_scores @ k[at], to_scores.mT @ q[at], dropped.mT @ slope[at]
+            to_bias[square].add_(to_scores)
+        return to_q, to_k, to_v, to_bias, None, None
 
 
 class Pass:
@@ -83,7 +124,10 @@ class Pass:
         queries, keys, values = projected.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         queries = queries[:, :, self.done :] if self.done else queries
         padding = self.padding[:, None] if self.padding is not None and self.memory is None else None
-        if self.attentions is not None or (x.is_cpu and (self.rate or bias.requires_grad)):
+        if x.is_cpu and self.rate and self.memory is None and self.attentions is None and x.shape[1] >= _LONG:
+            lengths = [x.shape[1]] * len(x) if padding is None else (padding == 0).sum(dim=(1, 2, 3)).tolist()
+            mixed = DroppedAttention.apply(queries, keys, values, bias, lengths, self.rate) / (1 - self.rate)
+        elif self.attentions is not None or (x.is_cpu and (self.rate or bias.requires_grad)):
             scores = (queries @ keys.mT).add_(bias)
             weights = (scores if padding is None else scores.add_(padding)).softmax(dim=-1)
             if self.attentions is not None:
