@@ -20,7 +20,7 @@ SPACES = {
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--tasks", default="branin,chain,tfbind8,tfbind10,superconductor,gtopx2")
+parser.add_argument("--tasks", default="branin,chain,tfbind8,superconductor,gtopx2")
 parser.add_argument("--out", default="results/search-agreement")
 options = parser.parse_args()
 
