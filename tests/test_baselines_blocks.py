@@ -1,12 +1,13 @@
 """The blocks under the baselines, against libraries, closed forms and brute force."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.stats
 import torch
-from problems import DEVICES, VARIABLES, make_problem
+from problems import DEVICES, VARIABLES, make_problem, score
 from torch import distributions
 
 from mbolab.bench import Context
@@ -258,6 +259,15 @@ def test_cql_seeks_reward_but_keeps_to_the_actions_that_it_has_seen(penalty, lea
     policy, critics = Policy(1, 1, [16]).to(device), Critics(1, 1, [16]).to(device)
     train(Context(), cql_phase(policy, critics, batch, 200, 0.03, discount=0.5, penalty=penalty, draws=3))
     assert least < policy(torch.zeros(1, 1, device=device)).item() <= most
+
+
+def test_the_plugin_in_the_manual_climbs():
+    page = (Path(__file__).parent.parent / "docs" / "baselines.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], names := {"__name__": __name__})
+    method, problem = names["AbsoluteError"](), make_problem("continuous")
+    model = method.fit(problem, method.FitSettings(hidden=(16,), max_steps=100), Context())
+    designs = method.propose(problem, model, method.ProposeSettings(step_size=0.05), 4, Context())
+    assert score(problem.space, designs).min() - 10 > problem.y.max()
 
 
 def test_members_are_independent_networks():

@@ -10,7 +10,15 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from mbolab.bench import Array, Context, Problem, Settings
 from mbolab.methods.blocks.climbing import Climber
 from mbolab.methods.blocks.codec import Codec
-from mbolab.methods.blocks.settings import SMALL_NETWORK, WIDE_NETWORK, AscentSettings, NetworkSettings, Weight, Widths
+from mbolab.methods.blocks.settings import (
+    SMALL_NETWORK,
+    WIDE_NETWORK,
+    AscentSettings,
+    NetworkSettings,
+    Share,
+    Weight,
+    Widths,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,13 +41,14 @@ class Iom(Climber):
     - The particles climb the whole surrogate. The port's step cuts the gradient at the representation, and descends.
     - `paper` takes its step sizes and its unscaled logits from COMs, which is our choice.
     - λ is fixed and the last weights are used. The paper picks both from validation and discriminator losses.
-    - `quick` has a small λ: at 2, its small networks barely fit the scores.
+    - `quick` has a small λ: at 2, its small networks barely fit the scores. Its particles wait for half of
+      the training, or they would spend it on the slopes of an untrained network.
     - A budget above `particles` repeats them.
     """
 
     name = "iom"
     presets = {
-        "paper": WIDE_NETWORK | _PAPER | {"logit_step_size": 2, "invariance": 2},
+        "paper": WIDE_NETWORK | _PAPER | {"logit_step_size": 2, "invariance": 2, "waiting": 0},
         "smoke": SMALL_NETWORK | {"representation": 4, "discriminator": (8,)},
     }
 
@@ -57,12 +66,14 @@ class Iom(Climber):
         """λ, the weight of fooling the discriminator."""
         particles: PositiveInt = 128
         """How many of the best rows climb."""
+        waiting: Share = 0.5
+        """The share of the training steps that pass before they move."""
         ascent_steps: NonNegativeInt = 1
         """The particles' steps for each training step."""
         rule: Literal["plain"] = "plain"
         """Always plain: each step adds the step size times √d times the gradient."""
         step_size: PositiveFloat = 1e-3
-        logit_step_size: PositiveFloat | None = 0.3
+        logit_step_size: PositiveFloat | None = 0.12
 
     class ProposeSettings(Settings):
         pass
@@ -91,14 +102,18 @@ class Iom(Climber):
             return confusion(data, particles)
 
         def loss() -> Tensor:
-            model.particles.copy_(ascent(model.rating, model.particles, settings.ascent_steps))
+            model.particles.lerp_(ascent(model.rating, model.particles, settings.ascent_steps), model.moving)
             x, y = rows.batch(settings.batch_size)
             data = model.represent(x)
             error = (model.head(data)[:, 0] - y).square().mean()
             return error - settings.invariance * confusion(data, model.represent(model.particles))
 
+        def release(step: int) -> None:
+            model.moving.fill_(step + 1 >= settings.waiting * settings.steps(len(problem.y)))
+
+        release(-1)
         rival = Partner(judge, judge_loss, settings.discriminator_rate, adam={"betas": (0.5, 0.999)})
-        train(context, Phase.of("surrogate", model, loss, settings, len(problem.y), partners=[rival]))
+        train(context, Phase.of("surrogate", model, loss, settings, len(problem.y), partners=[rival], after=release))
         return model.cpu()
 
     def search(

@@ -14,12 +14,14 @@ class InvariantModel(Rater):
     """h(φ(x) / ‖φ(x)‖), with the particles that climbed it while it was trained."""
 
     particles: Tensor
+    moving: Tensor  #: 1 once they may climb, and 0 before
 
     def __init__(self, codec: Codec, hidden: Sequence[int], size: int, particles: Tensor) -> None:
         super().__init__()
         self.codec = codec
         self.encoder, self.head = Mlp([codec.dim, *hidden, size], "relu"), Mlp([size, *hidden, 1], "relu")
         self.register_buffer("particles", particles)
+        self.register_buffer("moving", particles.new_ones(()))
 
     def represent(self, features: Tensor) -> Tensor:
         return functional.normalize(self.encoder(features), dim=-1)
