@@ -33,7 +33,7 @@ def _bars(title: str, caption: str, label: str, table: pd.DataFrame) -> Canvas:
 
 
 def _ranking(table: pd.DataFrame) -> Picture:
-    caption = "Ratings against scores. `better` rows are the hidden ones that beat all the offline data."
+    caption = "Ratings against scores. Better rows are the hidden ones that beat all the offline data."
     return _bars("Rank correlation", caption, "Spearman's ρ", table.set_index("task")).save("rank_correlation")
 
 
