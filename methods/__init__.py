@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mbolab.bench import Method
-from mbolab.bench.plugins import Catalog
+from mbolab.bench.plugins import Catalog, PluginSource
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +45,7 @@ BUILT_IN = {
 }
 
 
-def method_catalog(plugins: Iterable[str | Path] = ()) -> Catalog[Method]:
+def method_catalog(plugins: Iterable[PluginSource] = ()) -> Catalog[Method]:
     return Catalog(Method, BUILT_IN, plugins)  # type: ignore[type-abstract]
 
 

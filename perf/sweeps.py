@@ -113,7 +113,7 @@ def scale(options):
 
 def busy(options):
     """A third of the time each in long fits that five runs share, in runs of 4 s, and in runs of 0.1 s."""
-    slots, began = os.cpu_count(), time.perf_counter()
+    slots, began, active = os.cpu_count(), time.perf_counter(), []
     methods = [
         {"name": "sleep", "set": {"fit": 0.05, "propose": 0.1}, "grid": {"copy_number": list(range(200))}},
         {"name": "sleep", "set": {"fit": 2, "propose": 2}, "grid": {"fit": [1.5, 1.75, 2, 2.25, 2.5]}},
@@ -121,12 +121,12 @@ def busy(options):
     ]
     with tempfile.TemporaryDirectory() as out:
         sweep = {"tasks": "tiny", "methods": methods, "seeds": slots * options.minutes, "plugins": __file__}
-        rows = run_sweep(sweep, out).rows
+        rows = run_sweep(sweep, out, progress=lambda status: status.running and active.append(time.perf_counter())).rows
     wall, fits = time.perf_counter() - began, {row["fit_id"]: row["fit_seconds"] for row in rows}
     work = sum(fits.values()) + sum(row["propose_seconds"] for row in rows)
-    print(
-        f"{len(rows):,} runs in {wall:.0f} s, start and tables included: {slots} workers busy {work / slots / wall:.1%}"
-    )
+    print(f"{len(rows):,} runs on {slots} workers")
+    for name, span in {"from the first job to the last": active[-1] - active[0], "with start and tables": wall}.items():
+        print(f"  {name}: {span:.0f} s, busy {work / slots / span:.1%}")
 
 
 if __name__ == "__main__":

@@ -82,7 +82,9 @@ def test_no_budget_goes_to_repeats_while_the_space_has_other_designs():
 
 def test_the_published_networks_have_the_authors_sizes():
     with torch.device("meta"):
-        sizes = [sum(p.numel() for p in TemporalUnet(c, (d, 4 * d, 8 * d)).parameters()) for c, d in ((25, 32), (87, 128))]
+        sizes = [
+            sum(p.numel() for p in TemporalUnet(c, (d, 4 * d, 8 * d)).parameters()) for c, d in ((25, 32), (87, 128))
+        ]
     assert sizes == [3_748_057, 59_800_663]
 
 

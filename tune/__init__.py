@@ -3,11 +3,13 @@
 from mbolab.tune.comparing import compare, load_scoreboard
 from mbolab.tune.contract import assert_contract, check_plugin
 from mbolab.tune.debug import debug_run
+from mbolab.tune.diagnostics import diagnose
 from mbolab.tune.lab.propose import propose
 from mbolab.tune.merge import merge_results
 from mbolab.tune.reporting import write_report
 from mbolab.tune.results import Results, Run, load_results
 from mbolab.tune.runner import preview_sweep, run_sweep
+from mbolab.tune.saving import save_model
 from mbolab.tune.scaffold import new_plugin
 from mbolab.tune.sweep import Sweep, load_sweep
 
@@ -19,6 +21,7 @@ __all__ = [
     "check_plugin",
     "compare",
     "debug_run",
+    "diagnose",
     "load_results",
     "load_scoreboard",
     "load_sweep",
@@ -27,5 +30,6 @@ __all__ = [
     "preview_sweep",
     "propose",
     "run_sweep",
+    "save_model",
     "write_report",
 ]
