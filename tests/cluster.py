@@ -73,7 +73,7 @@ def keep():
         print(f"\n={json.dumps(value)}", flush=True)
 
     options = {"object_store_memory": 200_000_000, "node_ip_address": "127.0.0.1"}
-    head = {"num_gpus": 0, "dashboard_port": 0} | json.loads(sys.argv[1])
+    head = {"num_gpus": 0, "dashboard_port": 0, "dashboard_agent_listen_port": 0} | json.loads(sys.argv[1])
     nodes, named = Cluster(True, False, options | head), {}
     try:
         ray.init(address=nodes.address, logging_level="CRITICAL", log_to_driver=False)

@@ -295,7 +295,8 @@ def test_a_killed_worker_and_a_killed_node_cost_no_run(nodes, start, write):
 
 
 def test_a_driver_may_be_stopped_in_any_way_and_resumes(nodes, start, write, cli):
-    write("s.yaml", "{tasks: branin, seeds: 40, plugins: f.py, methods: [{name: faulty, set: {fault: slow}}]}")
+    write("f.py", Path("f.py").read_text().replace("sleep(0.3)", "sleep(0.5 * ('NODE' in os.environ))"))
+    write("s.yaml", "{tasks: branin, seeds: 400, plugins: f.py, methods: [{name: faulty, set: {fault: slow}}]}")
 
     def finished():
         return sum((row["method"], row["status"]) == ("faulty", "ok") for row in load_results("results").rows)
@@ -324,9 +325,9 @@ def test_a_driver_may_be_stopped_in_any_way_and_resumes(nodes, start, write, cli
         # All that was begun is stored, but for the run that each of the three workers was in.
         assert len(calls("propose")) - begun - 3 <= finished() - stored
     begun, stored = len(calls("propose")), finished()
-    assert stored < 40
+    assert stored < 400
     run_sweep("s.yaml", in_process=True)
-    assert len(calls("propose")) - begun == 40 - stored
+    assert len(calls("propose")) - begun == 400 - stored
     assert_undisturbed()
 
 

@@ -80,6 +80,14 @@ def test_no_budget_goes_to_repeats_while_the_space_has_other_designs():
     assert [len(np.unique(fitted.propose(budget), axis=0)) for budget in (20, 40)] == [20, 27]
 
 
+def test_quick_keeps_walks_from_being_trapped_among_a_few_lucky_rows():
+    method, task = method_catalog()["gtg"].load(), load_task("branin")
+    assert method.preset("quick", task.problem())["epsilon"] == 0.01
+    problem = task.problem("noisy-0.2")
+    fitted = Fitted("gtg", problem, **method.preset("quick", problem) | SMOKE | {"H": 64})
+    assert len(np.unique(fitted.model.trajectories[:, 32:])) >= 40
+
+
 def test_the_published_networks_have_the_authors_sizes():
     with torch.device("meta"):
         sizes = [

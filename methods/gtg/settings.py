@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AliasChoices, Field, FiniteFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from mbolab.bench import Privilege, Problem, Settings
@@ -113,9 +114,12 @@ SMOKE = {"H": 8, "C": 4, "N": 16, "widths": (8, 8), "steps": 10, "proxy_steps": 
 
 
 def quick_preset(problem: Problem) -> dict[str, Any]:
-    """Categories cannot be pushed off the data as numbers can, so they take a target beyond it."""
     if problem.space.kind != "categorical":
-        return {}
+        # Where the best rows stand out, as noise makes them, a narrow ε would trap every walk among a few of them.
+        y, (epsilon, rows) = problem.y, (GtgFitSettings.model_fields[name].default for name in ("epsilon", "neighbors"))
+        gap = (y.max() - np.partition(y, -rows)[-rows]) / (np.ptp(y) or 1) if len(y) > 2 * rows else 0
+        return {"epsilon": max(epsilon, round(float(gap), 3))}
+    # Categories cannot be pushed off the data as numbers can, so they take a target beyond it.
     proxy = {"proxy_hidden": (256, 256), "proxy_activation": "relu", "proxy_learning_rate": 3e-3}
     return {"epsilon": 0.3, "gamma": 1.5, "guidance_weight": 2, "context_length": 8, **proxy}
 
