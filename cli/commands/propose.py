@@ -55,6 +55,8 @@ def propose(table: str, out: Path | None, **options: Any) -> None:
     found = tune.propose(table, **options)
     show.say("\n".join([*found.notes, "", str(found.backtest), ""]))
     show.table(found.designs.iloc[: show.MAX_ROWS, -show.MAX_COLUMNS :])
+    if len(found.designs) > show.MAX_ROWS or found.designs.shape[1] > show.MAX_COLUMNS:
+        show.say("That is only a part of the table. --out writes all of it.")
     if out:
         write_csv(out, found.designs)
         show.say(f"Wrote {len(found.designs)} designs to {out}")

@@ -87,7 +87,7 @@ class Backtest:
             )
         figures = (
             f"With the best {self.hidden:,} designs hidden, the model put one of them above an ordinary unseen design "
-            f"in {self.win_rate:.0%} of pairs (chance is 50%; p = {self.p:.1g})."
+            f"in {self.win_rate:.0%} of pairs (chance is 50%; p {'< 1e-9' if self.p < 1e-9 else f'= {self.p:.1g}'})."
         )
         if self.skill:
             return f"Backtest: the model has skill. {figures}"
