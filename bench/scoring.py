@@ -40,13 +40,14 @@ def novelty(space: Space, designs: Array, known: Array) -> float | None:
 def nearest(space: Space, designs: Array, known: Array) -> np.ndarray:
     """For each design, the index of the nearest row of `known`."""
     origin = space.embed(known[:1])  # measuring from a row keeps large offsets from swamping the differences
-    points = space.embed(designs) - origin
+    points = np.column_stack([-2 * (space.embed(designs) - origin), np.ones(len(designs))])
     best, index = np.full(len(designs), np.inf), np.zeros(len(designs), dtype=int)
     step = max(1, _BLOCK // len(designs))
+    scratch = np.empty(len(designs) * min(step, len(known)))
     for start in range(0, len(known), step):
-        rows = space.embed(known[start : start + step]) - origin
-        gaps = points @ (-2 * rows.T)
-        gaps += np.einsum("ij,ij->i", rows, rows)
+        rows = (space.embed(known[start : start + step]) - origin).T
+        gaps = scratch[: len(designs) * rows.shape[1]].reshape(len(designs), -1)
+        np.matmul(points, np.vstack([rows, np.einsum("ij,ij->j", rows, rows)]), out=gaps)
         closest = gaps.argmin(axis=1)
         gap = gaps[np.arange(len(gaps)), closest]
         index, best = np.where(gap < best, start + closest, index), np.minimum(gap, best)
