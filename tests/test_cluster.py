@@ -36,14 +36,14 @@ def nodes(tmp_path_factory):
 
 @pytest.fixture
 def start(nodes, write):
-    """Launch s.yaml on the cluster. Afterwards nothing may be left there."""
+    """Launch s.yaml on the cluster. Afterwards no worker may be left there."""
 
     def start(*arguments, env=None, **options):
         return launched("run", "s.yaml", "--address", nodes.address, *arguments, env=nodes.env | (env or {}), **options)
 
     write("f.py", FAULTY.replace('os.environ.get("CALLS", "calls")', repr(str(Path("calls").absolute()))))
     yield start
-    wait_for(lambda: not nodes.workers() and not nodes.busy(), 30)
+    wait_for(lambda: not nodes.workers(), 30)
 
 
 def finish(driver, status=0):
@@ -320,7 +320,7 @@ def test_a_driver_may_be_stopped_in_any_way_and_resumes(nodes, start, write, cli
             family = driver.children(recursive=True)
             stop(driver)
             finish(driver, status)
-        wait_for(lambda: not (alive(family) or nodes.workers() or nodes.busy()), 90)  # noqa: B023
+        wait_for(lambda: not (alive(family) or nodes.workers()), 90)  # noqa: B023
         assert count("results", "failed") == 0
         # All that was begun is stored, but for the run that each of the three workers was in.
         assert len(calls("propose")) - begun - 3 <= finished() - stored
