@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 BUILT_IN = {
     "random": "mbolab.methods.uniform:Random",
     "screen": "mbolab.methods.screen:Screen",
+    "scout": "mbolab.methods.scout.method:Scout",
     "grad-ascent": "mbolab.methods.grad_ascent:GradAscent",
     "grad-ascent-mean": "mbolab.methods.grad_ascent:GradAscentMean",
     "grad-ascent-min": "mbolab.methods.grad_ascent:GradAscentMin",

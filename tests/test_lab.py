@@ -14,7 +14,7 @@ from mbolab.bench.reader import parse_csv
 from mbolab.tune import preview_sweep, propose, run_sweep
 from mbolab.tune.lab.predictor import Predictor, backtest
 
-QUICK = {"steps": 200, "pool": 3000}
+QUICK = {"steps": 400, "chains": 128, "rounds": 60}
 
 
 def truth(rows):
@@ -45,7 +45,7 @@ def dataset(text, target="y", **options):
 def test_proposals_are_new_valid_rows_that_beat_the_table(lab, write, cli):
     messy = pd.concat([lab, lab[:3], lab[3:5].assign(cycles=[6, 7], conc=0.123, **{"yield (%)": np.nan})])
     messy.to_csv(write("lab.csv", ""), index=False)
-    options = ["--target", "Yield (%)", "-n", 10, "--set", "steps=300", "--set", "pool=5000"]
+    options = ["--target", "Yield (%)", "-n", 10, "--set", "steps=300", "--set", "rounds=60"]
     output = cli("propose", "lab.csv", *options, "--out", "next.csv").stdout
     for note in ("sample: identifier", "site: constant", "6 rows of 3 designs", "no yield (%): 2", "has skill"):
         assert note in output

@@ -25,7 +25,7 @@ def _bounds(context: click.Context, option: click.Parameter, values: tuple[str, 
 @click.option("-n", "n", default=24, show_default=True, help="How many designs.")
 @click.option("--out", type=PATH, metavar="FILE.csv", help="Write the designs here, as well as showing them.")
 @click.option("--minimize", is_flag=True, help="Lower is better.")
-@click.option("--method", default="screen", show_default=True, metavar="NAME", help="Any of `mbolab methods`.")
+@click.option("--method", default="scout", show_default=True, metavar="NAME", help="Any of `mbolab methods`.")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="A column that is no part of a design.")
 @click.option("--fix", multiple=True, metavar="COLUMN=VALUE", callback=pairs, help="Hold a column at a value.")
 @click.option("--bounds", multiple=True, metavar="COLUMN=LOW:HIGH", callback=_bounds, help="In place of its range.")

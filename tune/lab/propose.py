@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mbolab.tune.lab.predictor import Backtest, Predictor
     from mbolab.tune.lab.region import Region
 
-DEFAULT_METHOD = "screen"
+DEFAULT_METHOD = "scout"
 _NAME = "table"  # of the problem, so that the seed alone decides the draws
 _POOL = 20_000
 
