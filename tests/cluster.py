@@ -31,6 +31,9 @@ class Nodes:
     def kill(self, name):
         self._ask("kill", name)
 
+    def busy(self):
+        return self._ask("busy")
+
     def workers(self):
         found = []
         for process in self.keeper.children(recursive=True):
@@ -81,7 +84,7 @@ def keep():
                 named[name] = nodes.add_node(num_cpus=cpus, num_gpus=gpus, env_vars=env | {"NODE": name}, **options)
             elif verb == "kill":
                 nodes.remove_node(named.pop(arguments[0]), allow_graceful=False)
-            answer(None)
+            answer(ray.cluster_resources().get("CPU", 0) - ray.available_resources().get("CPU", 0))
     finally:
         family = psutil.Process().children(recursive=True)
         for process in family:

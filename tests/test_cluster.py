@@ -36,14 +36,14 @@ def nodes(tmp_path_factory):
 
 @pytest.fixture
 def start(nodes, write):
-    """Launch s.yaml on the cluster. Afterwards no worker may be left there."""
+    """Launch s.yaml on the cluster. Afterwards nothing may be left there."""
 
     def start(*arguments, env=None, **options):
         return launched("run", "s.yaml", "--address", nodes.address, *arguments, env=nodes.env | (env or {}), **options)
 
     write("f.py", FAULTY.replace('os.environ.get("CALLS", "calls")', repr(str(Path("calls").absolute()))))
     yield start
-    wait_for(lambda: not nodes.workers(), 30)
+    wait_for(lambda: not nodes.workers() and not nodes.busy(), 30)
 
 
 def finish(driver, status=0):
@@ -230,6 +230,37 @@ def test_a_request_that_no_node_can_meet_is_refused(start, write):
     assert not Path("results/leaderboard.csv").exists()
 
 
+CHURN = """
+import random, sys, time
+import ray
+from ray.air.execution.resources.request import ResourceRequest
+from mbolab.tune.cluster.groups import Groups
+
+ray.init(address=sys.argv[1], logging_level="CRITICAL")
+groups, rng, sizes = Groups(), random.Random(0), [ResourceRequest([{"CPU": cpus}]) for cpus in (1, 2)]
+for _ in range(400):
+    requests = rng.choices(sizes, k=rng.randint(1, 4))
+    for request in requests:
+        groups.request_resources(request)
+    time.sleep(rng.random() / 100)
+    groups.update_state()
+    for request in requests:
+        if rng.random() < 0.3 and (taken := groups.acquire_resources(request)):
+            groups.free_resources(taken)
+        else:
+            groups.cancel_resource_request(request)
+groups.clear()
+assert {group["state"] for group in ray.util.placement_group_table().values()} == {"REMOVED"}
+"""
+
+
+def test_requests_that_tune_cancels_cost_the_cluster_no_cpu(nodes):
+    """With Tune's own manager in place of ours, this leaves CPUs taken until their node restarts."""
+    env = os.environ | nodes.env | {"HOME": str(nodes.home)}
+    subprocess.run([sys.executable, "-c", CHURN, nodes.address], env=env, check=True, timeout=100)
+    wait_for(lambda: not nodes.busy(), 30)
+
+
 def test_a_plugin_that_hangs_or_crashes_fails_alone_and_a_fit_is_shared_out(start, write):
     faults = ["slow", "segfault", "hang", "exit", "kill", "poison", *(f"slow {n}" for n in range(12))]
     entry = f"{{name: faulty, timeout: 3, grid: {{fault: {faults}}}}}"
@@ -320,7 +351,7 @@ def test_a_driver_may_be_stopped_in_any_way_and_resumes(nodes, start, write, cli
             family = driver.children(recursive=True)
             stop(driver)
             finish(driver, status)
-        wait_for(lambda: not (alive(family) or nodes.workers()), 90)  # noqa: B023
+        wait_for(lambda: not (alive(family) or nodes.workers() or nodes.busy()), 90)  # noqa: B023
         assert count("results", "failed") == 0
         # All that was begun is stored, but for the run that each of the three workers was in.
         assert len(calls("propose")) - begun - 3 <= finished() - stored

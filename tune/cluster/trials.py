@@ -13,6 +13,7 @@ from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.search import Searcher
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from mbolab.tune.cluster.groups import safe_groups
 from mbolab.tune.cluster.nodes import live_nodes
 from mbolab.tune.cluster.session import ClusterError, Session
 from mbolab.tune.cluster.shipping import Shipper
@@ -201,6 +202,7 @@ def run_trials(recorder: Recorder, session: Session, shipper: Shipper) -> None:
         ),
     )
     try:
-        tuner.fit()
+        with safe_groups(session.local):
+            tuner.fit()
     except tune.TuneError as error:
         raise (error.__cause__ or error.__context__ or error) from None  # what the recorder raised, such as a full disk
