@@ -85,9 +85,9 @@ def test_the_filled_share_is_the_volume_that_the_rows_take(share):
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "expected"), [(0, 0.6, True), (0.25, 0.75, True), (0, 1, False), (0.4, 1, False)]
+    ("low", "high", "expected"), [(0, 0.6, True), (0.25, 0.75, True), (0, 1, False), (0.4, 1, True)]
 )
-def test_only_a_table_without_its_best_rows_is_truncated(low, high, expected):
+def test_only_a_table_without_its_best_or_worst_rows_is_truncated(low, high, expected):
     x = box(0, 2000, 4)
     y = x.sum(axis=1)
     kept = (y >= np.quantile(y, low)) & (y <= np.quantile(y, high))

@@ -8,6 +8,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from mbolab.bench import Array
 
 TREE_ROWS, SURVEY_ROWS, MOST_SPLIT_FEATURES = 10_000, 2000, 30
+TAIL, STANDARD_ERRORS = 0.2, 3
 
 
 class Forest:
@@ -48,7 +49,8 @@ def filled_share(
 
 
 def is_truncated(forest: Forest, rows: NDArray[np.float32], uniform: NDArray[np.float32]) -> bool:
-    """Whether promising designs are rarer among the rows than in the box, by three standard errors."""
-    own, others = forest.rate_unseen(rows), forest.rate_unseen(uniform[: len(rows)])  # by as few trees, for equal noise
-    bar = np.quantile(np.r_[own, others], 0.75)
-    return bool((others > bar).mean() - (own > bar).mean() > 3 * np.sqrt(2 * 0.25 * 0.75 / len(own)))
+    """Whether the designs that are rated highest, or lowest, are rarer among the rows than in the box."""
+    own, others = forest.rate_unseen(rows), forest.rate_unseen(uniform[: len(rows)])  # as few trees, for equal noise
+    low, high = np.quantile(np.r_[own, others], [TAIL, 1 - TAIL])
+    shortfall = max((others > high).mean() - (own > high).mean(), (others < low).mean() - (own < low).mean())
+    return bool(shortfall > STANDARD_ERRORS * np.sqrt(2 * TAIL * (1 - TAIL) / len(own)))

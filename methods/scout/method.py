@@ -31,10 +31,10 @@ class Scout(Method):
         """The widths of a network's SiLU layers."""
         steps: PositiveInt = 2500
         """The networks' training steps. A small or very wide table gets fewer."""
-        sparsity: NonNegativeFloat = 0.4
+        sparsity: NonNegativeFloat = 0.8
         """The penalty on each input that a network uses, over the root of the number of rows."""
         absence: bool = True
-        """Where rows fill the box but are scarce among promising designs, learn from that too."""
+        """Learn from where rows are missing, if they fill the box but avoid its best or worst designs."""
         waves: NonNegativeInt = 6
         """The most periodic features to add, of those that the networks' errors show."""
         trees: int = Field(64, ge=2)
@@ -47,7 +47,7 @@ class Scout(Method):
         """Independent annealing chains, or the budget if that is more."""
         rounds: PositiveInt = 300
         """Moves that each chain tries."""
-        temperature: PositiveFloat = 0.001
+        temperature: PositiveFloat = 0.004
         """Where the cooling ends, in deviations of the rows' ratings. The better the models rank, the lower it goes."""
         reach: PositiveFloat = 0.4
         """Where rows fill a thin part of the box, how far from them a design may go, in the rows' own radius."""

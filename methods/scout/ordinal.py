@@ -89,7 +89,7 @@ def fit_networks(
     settings: "Scout.FitSettings",
     context: Context,
 ) -> OrdinalNetworks:
-    """`box` holds uniform designs, if the rows are such designs less the best. `periodic` allows waves."""
+    """`box` holds uniform designs, if the rows are such designs less the best or worst. `periodic` allows waves."""
     (n, width), x = features.shape, torch.from_numpy(features)
     uniform = x[:0] if box is None else torch.from_numpy(box)
     edges = np.quantile(y, np.linspace(0, 1, LEVELS + 1)[1:-1], method="lower")

@@ -48,7 +48,7 @@ class Panel:
 
         forest = Forest(features, order, settings.trees, rng)
         self.filled = filled_share(features, uniform, settings.trees, rng)
-        self.truncated = settings.absence and not self.thin and is_truncated(forest, checked, uniform[:CHECKED_ROWS])
+        self.truncated = settings.absence and not self.thin and is_truncated(forest, features, uniform)
         experts: dict[str, Expert] = {"trees": forest} if "trees" in settings.experts else {}
         if "processes" in settings.experts:
             for name, targets in ("score_process", standardize(y)), ("rank_process", order):

@@ -8,6 +8,7 @@ import numpy as np
 
 from mbolab.bench import Array, Problem
 from mbolab.bench.space import as_keys, first_occurrences
+from mbolab.methods.blocks.cma import fold
 from mbolab.methods.blocks.codec import Codec
 from mbolab.methods.blocks.selection import distinct_sample
 from mbolab.methods.scout.panel import Panel
@@ -39,7 +40,8 @@ def search(
     known = as_keys(problem.x)
     met = met[first_occurrences(met)]
     if (~np.isin(as_keys(met), known)).sum() < 2 * budget:  # the space is small, or the chains have gathered
-        met = np.vstack([met, distinct_sample(problem.space, rng, 4 * budget + min(len(known), 100_000))])
+        taken = min(len(known), 100_000) if problem.space.size < 4 * len(known) else 0
+        met = np.vstack([met, distinct_sample(problem.space, rng, 4 * budget + taken)])
         met = met[first_occurrences(met)]
     is_known, ratings = np.isin(as_keys(met), known), rate(met)
     best = np.lexsort((-ratings, is_known))[: max(budget, min(max(CANDIDATES, 2 * budget), int((~is_known).sum())))]
@@ -79,6 +81,8 @@ class Moves:
             low, high, steps = space.low[columns], space.high[columns], rng.normal(size=len(rows))
             whole = space.is_discrete[columns]
             values = x[rows, columns] + steps * sizes[rows] * self.spread[columns] + 0.5 * whole * np.sign(steps)
+            if self.anchors is None:  # clipping would pile the chains on the limits of variables that hardly matter
+                values = np.where(whole, values, fold(values, low, high))
             choices = np.floor(rng.random(len(rows)) * (high + 1))
             moved[rows, columns] = np.where(space.is_categorical[columns], choices, np.clip(values, low, high))
         if self.anchors is not None:  # along the directions in which good rows differ, which keeps to their shape
