@@ -110,10 +110,20 @@ class Backlog:
         return self._kind(job).seconds(job.needs_fit, len(job.proposals))
 
     def seconds(self) -> float | None:
-        """The work that is waiting. A kind that has not been timed counts as the average job; None before any has."""
-        kinds = self.kinds.values()
-        each = [seconds for kind in kinds if (seconds := kind.seconds(bool(kind.fit.count), 1)) is not None]
-        if not each:
+        """The work that is waiting. An untimed kind counts as its method's average job, or as the median method's.
+
+        Long jobs start first and say little of the rest, so this is None while most jobs are of untimed methods.
+        """
+        timed: dict[object, list[float]] = {}
+        for (method, *_), kind in self.kinds.items():
+            if (seconds := kind.seconds(bool(kind.fit.count), 1)) is not None:
+                timed.setdefault(method, []).append(seconds)
+        jobs = [len(kind.waiting) * (1 if method in timed else -1) for (method, *_), kind in self.kinds.items()]
+        if not timed or sum(jobs) < 0:
             return None
-        usual = statistics.fmean(each)
-        return sum(kind.seconds(kind.fits, kind.runs) or usual * len(kind.waiting) for kind in kinds)
+        means = {method: statistics.fmean(each) for method, each in timed.items()}
+        usual = statistics.median(means.values())
+        return sum(
+            kind.seconds(kind.fits, kind.runs) or means.get(method, usual) * len(kind.waiting)
+            for (method, *_), kind in self.kinds.items()
+        )
