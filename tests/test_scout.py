@@ -135,6 +135,16 @@ def test_a_small_space_gives_all_its_new_designs_before_any_row_or_repeat():
     assert sorted(fitted.propose(20)[:3].tolist()) == every[9:].tolist()
 
 
+def test_all_designs_are_good_in_a_large_space_of_letters_with_one_peak():
+    worth = np.random.default_rng(1).normal(size=(12, 4))
+
+    def score(x):
+        return worth[np.arange(12), x.astype(int)].sum(axis=1)
+
+    problem = worse_part(Space([Categorical(4)] * 12), score, 600, 1)
+    assert score(Fitted("scout", problem, chains=64).propose(128)).min() > problem.y.max()
+
+
 def test_it_finds_the_hidden_peak_of_a_mixed_space():
     def score(x):
         return -4 * (x[:, 0] - 0.2 - 0.2 * x[:, 2]) ** 2 - ((x[:, 1] - 7) / 6) ** 2 - 0.3 * (x[:, 2] != 1)

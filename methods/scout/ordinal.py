@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mbolab.bench import Array, Context
+from mbolab.methods.blocks.codec import Codec
 from mbolab.methods.blocks.networks import Mlp
 from mbolab.methods.blocks.rows import pick
 from mbolab.methods.blocks.training import Phase, train
@@ -82,7 +83,7 @@ class OrdinalNetworks(nn.Module):
 def fit_networks(
     features: NDArray[np.float32],
     y: Array,
-    numbers: int,
+    codec: Codec,
     box: NDArray[np.float32] | None,
     periodic: bool,
     effort: float,
@@ -90,7 +91,7 @@ def fit_networks(
     context: Context,
 ) -> OrdinalNetworks:
     """`box` holds uniform designs, if the rows are such designs less the best or worst. `periodic` allows waves."""
-    (n, width), x = features.shape, torch.from_numpy(features)
+    (n, width), x, numbers = features.shape, torch.from_numpy(features), len(codec.numbers)
     uniform = x[:0] if box is None else torch.from_numpy(box)
     edges = np.quantile(y, np.linspace(0, 1, LEVELS + 1)[1:-1], method="lower")
     levels = torch.from_numpy(np.unique(np.searchsorted(edges, y), return_inverse=True)[1])
@@ -101,12 +102,15 @@ def fit_networks(
     def fit(name: str, waves: Tensor, members: int, steps: int) -> OrdinalNetworks:
         model = OrdinalNetworks(width, int(levels.max()) + 1, waves, HARMONICS * periodic, settings.hidden, members)
         penalty, left_out = torch.zeros(()), torch.arange(members)[:, None]
+        prices = torch.ones(model.mlp.weights[0].shape[1])  # of each input; a category needs several
+        prices[numbers:width] = torch.from_numpy(np.repeat(codec.widths, codec.widths) ** -0.5)
 
         def loss() -> Tensor:
             rows = torch.randint(n, (batch,))
             ratings = model(x[rows] if box is None else torch.cat([x[rows], pick(uniform, batch)]))
             fitted = (model.surprise(ratings, levels[rows]) * (rows % settings.members != left_out)).mean()
-            return fitted + penalty * (model.mlp.weights[0].norm(dim=2).sum() / members + model.waves.abs().sum() / 4)
+            used = (model.mlp.weights[0].norm(dim=2) @ prices).mean() + model.waves.abs().sum() / 4
+            return fitted + penalty * used
 
         def tighten(step: int) -> None:  # at full strength from the start, it can silence every input
             penalty.fill_(min(1, 5 * step / steps) * settings.sparsity / math.sqrt(n) * (1 - 1 / settings.members))

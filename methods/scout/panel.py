@@ -54,9 +54,10 @@ class Panel:
             for name, targets in ("score_process", standardize(y)), ("rank_process", order):
                 experts[name] = Process(features, targets, self.codec.owners, settings.process_steps, context)
         if "networks" in settings.experts:
-            numbers = len(self.codec.numbers)
             box = uniform if self.truncated else None
-            experts["networks"] = fit_networks(features, y, numbers, box, not self.thin, self.effort, settings, context)
+            experts["networks"] = fit_networks(
+                features, y, self.codec, box, not self.thin, self.effort, settings, context
+            )
 
         unseen = np.array([expert.rate_unseen(checked) for expert in experts.values()])
         weights, error = stack(unseen, y[:CHECKED_ROWS])

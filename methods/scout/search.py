@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mbolab.bench import Array, Problem
-from mbolab.bench.space import as_keys, first_occurrences
+from mbolab.bench.space import as_keys
 from mbolab.methods.blocks.cma import fold
 from mbolab.methods.blocks.codec import Codec
-from mbolab.methods.blocks.selection import distinct_sample
+from mbolab.methods.blocks.selection import best_first, distinct, distinct_sample
 from mbolab.methods.scout.panel import Panel
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 #: Where the cooling starts. In thin rows it starts cool, so that each chain stays by its own good row.
 HOT, COOL = 0.5, 0.03
-ANCHORS, SNAPSHOTS, CANDIDATES = 2000, 12, 4000
+ANCHORS, SNAPSHOTS, WIDENINGS = 2000, 12, 12
 PULL = 20.0  #: the rating that is lost for each radius of the rows beyond the reach
 
 
@@ -35,16 +35,16 @@ def search(
     starts = anchors[rng.integers(min(len(anchors), max(16, len(problem.y) // 4)), size=max(settings.chains, budget))]
     rounds = math.ceil(settings.rounds * math.sqrt(panel.effort))
     temperatures = np.geomspace(COOL if panel.thin else HOT, settings.temperature * panel.doubt, rounds)
-    met = anneal(rate, Moves(problem, anchors if panel.thin else None, rng), starts, temperatures, rng)
-
-    known = as_keys(problem.x)
-    met = met[first_occurrences(met)]
-    if (~np.isin(as_keys(met), known)).sum() < 2 * budget:  # the space is small, or the chains have gathered
+    move = Moves(problem, anchors if panel.thin else None, rng)
+    met, wanted = distinct(anneal(rate, move, starts, temperatures, rng)), max(8 * settings.chains, 2 * budget)
+    ratings, known = rate(met), as_keys(problem.x)
+    if len(met) < wanted // 2:  # in a discrete space, the chains gather on a few peaks
+        met, ratings = widen(rate, move, met, ratings, wanted // 2, math.ceil(WIDENINGS * math.sqrt(panel.effort)))
+    if (~np.isin(as_keys(met), known)).sum() < budget:
         taken = min(len(known), 100_000) if problem.space.size < 4 * len(known) else 0
-        met = np.vstack([met, distinct_sample(problem.space, rng, 4 * budget + taken)])
-        met = met[first_occurrences(met)]
-    is_known, ratings = np.isin(as_keys(met), known), rate(met)
-    best = np.lexsort((-ratings, is_known))[: max(budget, min(max(CANDIDATES, 2 * budget), int((~is_known).sum())))]
+        ratings = rate(met := distinct(np.vstack([met, distinct_sample(problem.space, rng, 4 * budget + taken)])))
+    is_known = np.isin(as_keys(met), known)
+    best = np.lexsort((-ratings, is_known))[: max(budget, min(wanted, int((~is_known).sum())))]
     charge = settings.diversity * panel.doubt * max(ratings[best[0]] - panel.typical, 0)
     chosen = best[portfolio(panel.codec.encode(met[best]), ratings[best], budget, charge)]
     return met[np.resize(chosen[np.argsort(is_known[chosen], kind="stable")], budget)]
@@ -109,6 +109,16 @@ def anneal(
         if index in times:
             met.append(x)
     return np.vstack(met)
+
+
+def widen(
+    rate: Callable[[Array], Array], move: Callable[[Array], Array], x: Array, ratings: Array, n: int, rounds: int
+) -> tuple[Array, Array]:
+    """Distinct designs `x` and their ratings, with the neighbours of the best `n` added in each round."""
+    for _ in range(rounds):
+        both = distinct(np.vstack([x, move(best_first(x, ratings, n))]))
+        x, ratings = both, np.r_[ratings, rate(both[len(x) :]) if len(both) > len(x) else []]
+    return x, ratings
 
 
 def portfolio(points: np.ndarray, ratings: Array, n: int, charge: float) -> list[int]:
