@@ -29,6 +29,11 @@ if TYPE_CHECKING:
 _PAPER_FIT = {"hidden": (1024,) * 3, "learning_rate": 1e-3, "prediction": "noise", "bin_temperature": None}
 
 
+def _quick(problem: Problem) -> dict[str, float]:
+    limited = np.isfinite([problem.space.hard_low, problem.space.hard_high]).all()
+    return {"beyond": 0} if limited and problem.space.kind != "categorical" else {}
+
+
 @dataclass
 class DdomModel:
     diffusion: SdeDiffusion
@@ -48,12 +53,14 @@ class Ddom(Method):
     - The network predicts the noise or the velocity, not the score, and reads the root of the time.
     - Sampling is Euler-Maruyama, which is what the code's "Heun" sampler comes to, and draws only the budget.
     - Rows are drawn in proportion to their weights, none are held out, and `paper` has no warm-up.
-    - `quick` asks for a score above the data, and weights the rows more evenly so that the trend can be learned.
+    - `quick` weights the rows more evenly, so that the trend can be learned. It asks for a score above the data,
+      except where numbers have hard limits, since that drives the samples into them.
     """
 
     name = "ddom"
     resources = GPU_SHARE
     presets = {
+        "quick": _quick,
         "paper": FULL_TRAINING | _PAPER_FIT | {"beyond": 0, "sampling_steps": 1000},
         "smoke": SMALL_NETWORK | {"sampling_steps": 10},
     }
