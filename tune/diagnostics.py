@@ -116,4 +116,5 @@ def _tsne(vectors: list[Array]) -> Array:
     if not vectors:
         return np.empty((0, 2))
     points = np.vstack(vectors)
-    return TSNE(perplexity=min(30, (len(points) - 1) / 3), init="random", random_state=0).fit_transform(points)
+    perplexity = min(30, (len(points) - 1) / 3)
+    return TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0).fit_transform(points)

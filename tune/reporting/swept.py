@@ -4,7 +4,7 @@ import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -48,10 +48,11 @@ def find_grids(results: Results) -> list[Grid]:
     found += [(key[0], points) for key, points in listed.items()]
     grids = [_grid(method, points) for method, points in found]
     grids = [grid for grid in grids if grid.axes]
-    methods = [grid.method for grid in grids]
+    # Grids whose figures would share a name are numbered. A curve is named by its setting too, and a heat map is not.
+    names = [{(g.method, name) for name in ([""] if len(g.axes) == 2 else g.axes)} for g in grids]
     return [
-        Grid(g.method, g.axes, g.points, f"{g.method} {methods[: i + 1].count(g.method)}")
-        if methods.count(g.method) > 1
+        replace(g, title=f"{g.method} {sum(other.method == g.method for other in grids[: i + 1])}")
+        if sum(bool(names[i] & other) for other in names) > 1
         else g
         for i, g in enumerate(grids)
     ]
