@@ -43,7 +43,7 @@ def paper(problem: Problem) -> dict[str, Any]:
         "epochs": 25 if problem.name == "superconductor" else 75,
         "batch_size": 64 if problem.name == "ant" else 128,
     }
-    return FULL_TRAINING | network | data | sizes | {"learning_rate": 1e-4, "dropout": 0.1}
+    return FULL_TRAINING | network | data | sizes | {"learning_rate": 1e-4, "dropout": 0.1, "tied_top": 0}
 
 
 class Bonet(Method):
@@ -59,6 +59,7 @@ class Bonet(Method):
     - For 128 designs, `paper` takes 32 steps for each of the four budgets, not 64.
     - An epoch draws as many windows as the trajectories have, and none are held out. Weight decay covers every weight.
     - `quick` measures regret from a score set from the data; `paper` asks for the hidden range.
+    - `quick` ties the best 1% of rows. The top bin gets most of a short trajectory, and with noise it is one outlier.
     - `quick` samples its designs, since a small model's greedy choices are nearly all the same. `paper` is greedy.
     """
 
@@ -78,6 +79,8 @@ class Bonet(Method):
         """Rows in each."""
         window: PositiveInt = 16
         """Steps that the transformer reads at once."""
+        tied_top: Share = 0.01
+        """The share of best rows whose scores count as equal."""
 
     class ProposeSettings(Settings):
         regrets: tuple[FiniteFloat, ...] = Field((0, 0.01, 0.05, 0.1), min_length=1)
@@ -97,6 +100,7 @@ class Bonet(Method):
         network = RegretTransformer(codec, settings, settings.horizon, settings.window).to(device)
         hidden = problem.hidden_range if settings.target == "hidden-best" else None
         y = unit_scale(problem.y, hidden[0] if hidden else problem.y.min(), settings.aim(problem))
+        y = np.minimum(y, np.quantile(y, 1 - settings.tied_top))
         paths = sort_sample_trajectories(y, settings.trajectories, settings.horizon, context.rng)
         arrays = codec.encode(problem.x), paths, regret_budgets(y[paths])
         features, rows, budgets = (torch.as_tensor(values, device=device) for values in arrays)
