@@ -288,3 +288,10 @@ def test_the_page_sorts_and_switches(browser, results):
         assert texts(browser, ".board tbody td:nth-child(3) b") == [*order, ""]
     assert len(shown(browser, "img")) == 2
     assert "--figures sparse-0.5" in texts(browser, "#figures p")[0]
+
+
+def test_grids_over_two_greek_settings_each_keep_their_figure(tmp_path):
+    entries = [{"name": "gtg", "grid": {name: [0.5, 0.9]}} for name in "αε"]
+    run_sweep({"tasks": "branin", "methods": entries, "seeds": 1, "preset": "smoke"}, tmp_path, in_process=True)
+    write_report(tmp_path)
+    assert len(list((tmp_path / "figures").glob("*settings*.png"))) == 2

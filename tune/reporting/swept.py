@@ -48,14 +48,21 @@ def find_grids(results: Results) -> list[Grid]:
     found += [(key[0], points) for key, points in listed.items()]
     grids = [_grid(method, points) for method, points in found]
     grids = [grid for grid in grids if grid.axes]
-    # Grids whose figures would share a name are numbered. A curve is named by its setting too, and a heat map is not.
-    names = [{(g.method, name) for name in ([""] if len(g.axes) == 2 else g.axes)} for g in grids]
+    # Grids whose figures would share a file are numbered. A file's name keeps only ASCII, in lower case.
+    names = [{(g.method, stem.encode("ascii", "ignore").lower()) for stem in _stems(g)} for g in grids]
     return [
         replace(g, title=f"{g.method} {sum(other.method == g.method for other in grids[: i + 1])}")
         if sum(bool(names[i] & other) for other in names) > 1
         else g
         for i, g in enumerate(grids)
     ]
+
+
+def _stems(grid: Grid) -> list[str]:
+    """What follows the grid's title in the name of each figure: nothing for a heat map, and a curve's setting."""
+    if len(grid.axes) == 2:
+        return [""]
+    return [name if name.isascii() and name.islower() else f"{i} {name}" for i, name in enumerate(grid.axes, 1)]
 
 
 def _sources(results: Results) -> Iterator[tuple[MethodEntry, dict[tuple[int, int], dict[str, Any]]]]:
@@ -92,8 +99,7 @@ def pictures(grid: Grid, cells: pd.DataFrame, by: str, variant: str) -> Iterator
     if len(grid.axes) == 2:
         yield _heat_map(grid, title, cells, by, variant).save(f"settings {grid.title}")
         return
-    for index, name in enumerate(grid.axes, 1):
-        stem = name if name.isascii() and name.islower() else f"{index} {name}"
+    for name, stem in zip(grid.axes, _stems(grid), strict=True):
         yield _curve(grid, name, title, cells, chance, by, variant).save(f"settings {grid.title} {stem}")
 
 
