@@ -118,8 +118,9 @@ class Backlog:
         for (method, *_), kind in self.kinds.items():
             if (seconds := kind.seconds(bool(kind.fit.count), 1)) is not None:
                 timed.setdefault(method, []).append(seconds)
-        jobs = [len(kind.waiting) * (1 if method in timed else -1) for (method, *_), kind in self.kinds.items()]
-        if not timed or sum(jobs) < 0:
+        waiting = sum(len(kind.waiting) for kind in self.kinds.values())
+        untimed = sum(len(kind.waiting) for (method, *_), kind in self.kinds.items() if method not in timed)
+        if not timed or untimed > waiting / 2:
             return None
         means = {method: statistics.fmean(each) for method, each in timed.items()}
         usual = statistics.median(means.values())
